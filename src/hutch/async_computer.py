@@ -17,7 +17,7 @@ from hutch.result import Result
 from hutch.stream.steps import run_async
 
 if TYPE_CHECKING:
-    from hutch.workspace import Applied, Change
+    from hutch.workspace import Applied, Change, Review
 
 
 class AsyncComputer(BaseComputer):
@@ -96,10 +96,14 @@ class AsyncComputer(BaseComputer):
     async def diff(self, paths: Paths = None) -> str:
         return cast(str, await run_async(self._session.serve("diff", listed(paths))))
 
-    async def apply(self, paths: Paths = None, *, trust: Consent = (), overwrite: Consent = ()) -> Applied:
-        return cast(
-            "Applied", await run_async(self._session.serve("apply", listed(paths), trust=trust, overwrite=overwrite))
-        )
+    async def review(self, paths: Paths = None, *, patch: bool = False) -> Review:
+        return cast("Review", await run_async(self._session.serve("review", listed(paths), patch=patch)))
+
+    async def apply(
+        self, paths: Paths = None, *, trust: Consent = (), overwrite: Consent = (), reviewed: Review | None = None
+    ) -> Applied:
+        applying = self._session.serve("apply", listed(paths), trust=trust, overwrite=overwrite, reviewed=reviewed)
+        return cast("Applied", await run_async(applying))
 
     async def discard(self, paths: Paths = None) -> list[Change]:
         return cast("list[Change]", await run_async(self._session.serve("discard", listed(paths))))

@@ -17,7 +17,7 @@ from hutch.stream.steps import run
 
 if TYPE_CHECKING:
     from hutch.backends import Backend
-    from hutch.workspace import Applied, Change
+    from hutch.workspace import Applied, Change, Review
 
 Paths = Iterable[StrPath] | None
 Consent = Iterable[str] | bool
@@ -175,13 +175,20 @@ class Computer(BaseComputer):
         """The waiting changes, as a patch that `git apply` takes."""
         return cast(str, run(self._session.serve("diff", listed(paths))))
 
-    def apply(self, paths: Paths = None, *, trust: Consent = (), overwrite: Consent = ()) -> Applied:
+    def review(self, paths: Paths = None, *, patch: bool = False) -> Review:
+        """The waiting changes as they are now, for someone to decide on. Give it to `apply` along with their yes."""
+        return cast("Review", run(self._session.serve("review", listed(paths), patch=patch)))
+
+    def apply(
+        self, paths: Paths = None, *, trust: Consent = (), overwrite: Consent = (), reviewed: Review | None = None
+    ) -> Applied:
         """Writes waiting changes to the folder, all or nothing.
 
         A change that would later run on the host unasked is held back unless it is in `trust` or `paths`. One to a
-        file that the user changed too raises, unless it is in `overwrite`.
+        file that the user changed too raises, unless it is in `overwrite`. So does any difference from `reviewed`.
         """
-        return cast("Applied", run(self._session.serve("apply", listed(paths), trust=trust, overwrite=overwrite)))
+        applying = self._session.serve("apply", listed(paths), trust=trust, overwrite=overwrite, reviewed=reviewed)
+        return cast("Applied", run(applying))
 
     def discard(self, paths: Paths = None) -> list[Change]:
         return cast("list[Change]", run(self._session.serve("discard", listed(paths))))

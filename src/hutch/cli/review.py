@@ -10,7 +10,8 @@ from hutch.cli.screen import Screen, err, note, warn
 from hutch.cli.text import count, exact
 from hutch.computer import Computer
 from hutch.errors import WorkspaceError
-from hutch.workspace import Applied, Change, ConflictError, Workspace
+from hutch.workspace import Applied, Change, ConflictError, OutdatedError, Review, Workspace
+from hutch.workspace.paths import with_ancestors
 
 Staged = Computer | Workspace
 Paths = Sequence[str] | None
@@ -19,55 +20,84 @@ Outcome = Applied | Literal["discarded", "waiting"] | None
 
 def settle(pc: Computer, yes: bool = False) -> Outcome:
     """List what really changed and ask once what to do with it. Gives None if nothing did."""
-    if not (pc.info.staged and (changes := pc.changes())):
+    if not pc.info.staged:
+        return None
+    if not yes and can_ask():
+        return _ask_and_settle(pc)
+    if not (changes := pc.changes()):
         return None
     err.line()
     list_changes(err, changes)
-    while True:
-        question = f"Apply {'this change' if len(changes) == 1 else 'these changes'}?"
-        match "yes" if yes else choose(question, "[y]es", "[n]ot now", "[d]iff", "[discard]", default="no"):
-            case "yes" if not yes and _names(latest := pc.changes()) - _names(changes):
-                warn("A background job has changed more files since that list:")
-                list_changes(err, changes := latest)
-            case "yes":
-                return apply(pc)
+    return apply(pc) if yes else "waiting"
+
+
+def _ask_and_settle(pc: Computer) -> Outcome:
+    restless: set[str] = set()  # Paths that changed while the user was deciding, with the folders above them.
+    if (shown := pc.review()).changes:
+        err.line()
+        list_changes(err, shown.changes)
+    while shown.changes:
+        # To name a risky path is to trust it, so those wait as well.
+        others = [change.path for change in shown.changes if change.path not in restless and not change.risky]
+        choices = ["[y]es", *(["[o]thers only"] if restless and others else []), "[n]ot now", "[d]iff", "[discard]"]
+        question = f"Apply {'this change' if len(shown.changes) == 1 else 'these changes'}?"
+        match answer := choose(question, *choices, default="no"):
+            case "yes" | "others":
+                try:
+                    return apply(pc, others if answer == "others" else None, shown=shown)
+                except OutdatedError as error:
+                    warn(f"{error} A background job may still be writing.")
+                    restless |= with_ancestors(error.paths)
+                    list_changes(err, (shown := pc.review()).changes)
             case "diff":
-                show_diff(err, pc)
+                shown = show_diff(err, pc)
             case "discard":
                 discard(pc)
                 return "discarded"
             case _:
                 return "waiting"
+    return None
 
 
-def show_diff(screen: Screen, staged: Staged, paths: Paths = None) -> None:
+def show_diff(screen: Screen, staged: Staged, paths: Paths = None) -> Review:
     """The patch, then the list. Bulk is in the list only, unless it is asked for by path."""
-    changes = staged.changes()
-    if shown := paths or [change.path for change in changes if not change.bulk and change.type != "git"]:
-        show_patch(screen, staged.diff(shown))
+    shown = staged.review(paths or None, patch=True)
+    show_patch(screen, shown.patch)
     if not paths:
         screen.line()
-        list_changes(screen, changes)
+        list_changes(screen, shown.changes)
+    return shown
 
 
 def apply(
-    staged: Staged, paths: Paths = None, trust: Sequence[str] = (), on_conflict: str | None = None, ask: bool = True
+    staged: Staged,
+    paths: Paths = None,
+    trust: Sequence[str] = (),
+    on_conflict: str | None = None,
+    ask: bool = True,
+    shown: Review | None = None,
 ) -> Applied:
-    """Apply, asking about each conflict and each risk. `on_conflict` answers the first: "keep" or "overwrite"."""
+    """Apply, asking about each conflict and each risk. `on_conflict` answers the first: "keep" or "overwrite".
+
+    Once the user has been `shown` the changes or asked about them, only those very versions are applied.
+    """
     ask = ask and can_ask()
-    chosen = select(staged.changes(), paths)
     trusted = [*trust]
-    for change in chosen:
-        if ask and (risks := [path for path in change.risky if path not in (*trust, *(paths or ()))]):
-            question = f"{exact(', '.join(risks))} could later run on your machine, unasked. Apply that too?"
-            if _choose_with_diff(staged, risks, question, "[y]es", "[n]o") == "yes":
-                trusted += risks
+    if ask and not shown and any(change.risky for change in select(staged.changes(), paths)):
+        shown = staged.review(paths)
+    if ask and shown:
+        trusted += _ask_about_risks(staged, shown, paths, trust)
     try:
-        applied = staged.apply(paths, trust=trusted)
+        applied = staged.apply(paths, trust=trusted, reviewed=shown)
     except ConflictError as conflict:
-        if not (ask or on_conflict):
+        if on_conflict:
+            answers = dict.fromkeys(conflict.paths, on_conflict)
+        elif ask:
+            shown = shown or staged.review(paths)
+            answers = {path: _ask_about_conflict(staged, shown, path) for path in conflict.paths}
+            shown.require(staged.review(paths).versions, shown.versions if paths is None else ())
+        else:
             raise WorkspaceError(f"{conflict} To choose, add --keep-mine or --overwrite to hutch apply.") from None
-        answers = {path: on_conflict or _ask_about_conflict(staged, path) for path in conflict.paths}
         if mine := [path for path, answer in answers.items() if answer == "keep"]:
             staged.discard(mine)
             note(f"Kept your version of {count(len(mine), 'path')}.")
@@ -75,7 +105,9 @@ def apply(
             paths = paths and [path for path in paths if select(left, [path])]
             if not left or paths == []:
                 return Applied([], [])
-        applied = staged.apply(paths, trust=trusted, overwrite=[path for path in answers if path not in mine])
+            shown = shown and shown.narrowed(staged.review(paths))
+        theirs = [path for path in answers if path not in mine]
+        applied = staged.apply(paths, trust=trusted, overwrite=theirs, reviewed=shown)
     if applied.changes:
         err.say(f"Applied {count(len(applied.changes), 'change')}.", "green")
     for change in applied.held:
@@ -100,22 +132,31 @@ def select(changes: Sequence[Change], paths: Paths) -> list[Change]:
     return [change for change in changes if not paths or "." in paths or f"{change.path}/".startswith(folders)]
 
 
-def _names(changes: Sequence[Change]) -> set[tuple[str, str]]:
-    return {(change.kind, change.path) for change in changes}
+def _ask_about_risks(staged: Staged, shown: Review, paths: Paths, trust: Sequence[str]) -> list[str]:
+    """The risky paths to which the user says yes."""
+    trusted = []
+    for change in select(shown.changes, paths):
+        if risks := [path for path in change.risky if path not in (*trust, *(paths or ()))]:
+            question = f"{exact(', '.join(risks))} could later run on your machine, unasked. Apply that too?"
+            if _choose_with_diff(staged, shown, risks, question, "[y]es", "[n]o") == "yes":
+                trusted += risks
+    return trusted
 
 
-def _ask_about_conflict(staged: Staged, path: str) -> str:
+def _ask_about_conflict(staged: Staged, shown: Review, path: str) -> str:
     question = f"You and the sandbox both changed {exact(path)}."
-    answer = _choose_with_diff(staged, [path], question, "[k]eep mine", "[o]verwrite mine", "[n]ot now")
+    answer = _choose_with_diff(staged, shown, [path], question, "[k]eep mine", "[o]verwrite mine", "[n]ot now")
     if answer not in ("keep", "overwrite"):
         raise WorkspaceError("Nothing was applied; the changes still wait.")
     return answer
 
 
-def _choose_with_diff(staged: Staged, paths: list[str], question: str, *choices: str) -> str | None:
+def _choose_with_diff(staged: Staged, shown: Review, paths: list[str], question: str, *choices: str) -> str | None:
     while (answer := choose(question, *choices, "[d]iff", default="no")) == "diff":
         try:
-            show_diff(err, staged, paths)
+            part = staged.review(paths, patch=True)
         except WorkspaceError as error:
             warn(str(error))
+        else:
+            show_patch(err, shown.narrowed(part).patch)
     return answer

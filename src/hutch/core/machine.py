@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from hutch.core.staging import GuestFolder
     from hutch.workspace import LiveWorkspace
 
-_WORKSPACE_SERVICES = ("changes", "diff", "apply", "discard", "undo")
+_WORKSPACE_SERVICES = ("changes", "diff", "review", "apply", "discard", "undo")
 _SERVICES = ("info", "expose", "checkpoint", "rollback", "forget", "seed")
 _QUIET_SPELL = 0.05
 

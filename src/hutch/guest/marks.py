@@ -103,6 +103,9 @@ class Marks:
                 await resident.step_back()
                 resident.lock.release()
 
+    async def at_rest(self, channel: Channel) -> bool:
+        return not (self._shell.lock.held or self._interpreter.lock.held or self._bystanders())
+
     def _paths_in_use(self) -> set[str]:
         paths = set()
         for pid in processes.table().keys() - {os.getpid()}:
@@ -110,6 +113,8 @@ class Marks:
                 links = ["cwd", "exe", *(f"fd/{fd}" for fd in os.listdir(f"/proc/{pid}/fd"))]
             except OSError:
                 continue
+            maps = processes.read_proc(pid, "maps").splitlines()
+            paths.update(os.fsdecode(line.split(None, 5)[-1]) for line in maps)
             for link in links:
                 try:
                     paths.add(os.readlink(f"/proc/{pid}/{link}"))

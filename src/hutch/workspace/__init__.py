@@ -9,6 +9,7 @@ from hutch.workspace.changes import Applied, Change, ConflictError
 from hutch.workspace.guest import Entry, Guest, Mount
 from hutch.workspace.hidden import hidden_paths
 from hutch.workspace.live import LiveWorkspace, open_workspace
+from hutch.workspace.review import OutdatedError, Review
 from hutch.workspace.waiting import Waiting, list_waiting, open_waiting
 from hutch.workspace.workspace import Workspace
 
@@ -20,6 +21,8 @@ __all__ = [
     "Guest",
     "LiveWorkspace",
     "Mount",
+    "OutdatedError",
+    "Review",
     "Waiting",
     "Workspace",
     "hidden_paths",

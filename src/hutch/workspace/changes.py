@@ -12,6 +12,7 @@ from hutch.workspace import kinds, paths
 from hutch.workspace.edits import Edit, Edits, implied
 from hutch.workspace.stage import Stage
 from hutch.workspace.state import is_folder
+from hutch.workspace.tree import digest_of
 
 _MAX_CONFIG = 1 << 20
 
@@ -32,12 +33,14 @@ class Applied(NamedTuple):
     held: list[Change]  # risky changes that still wait for a yes of their own
 
 
-class ConflictError(WorkspaceError):
-    """The user has changed these `paths` too. Nothing was written."""
-
+class RefusedPaths(WorkspaceError):
     def __init__(self, message: str, paths: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.paths = sorted(paths)
+
+
+class ConflictError(RefusedPaths):
+    """The user has changed these `paths` too. Nothing was written."""
 
 
 class Unit(NamedTuple):
@@ -108,7 +111,7 @@ class _Risk:
         return False
 
     def _is_new_plain_config(self, edit: Edit) -> bool:
-        if edit.before or not edit.path.endswith("/config"):
+        if edit.before or not edit.after or not edit.path.endswith("/config"):
             return False
         text = self._stage.upper.read(edit.path, _MAX_CONFIG)
-        return len(text) < _MAX_CONFIG and kinds.is_plain_git_config(text)
+        return digest_of(edit.path, text) == edit.after.content and kinds.is_plain_git_config(text)

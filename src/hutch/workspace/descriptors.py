@@ -86,6 +86,12 @@ def blocks(file: int, size: int) -> Iterator[tuple[int, bytes]]:
         offset += _BLOCK
 
 
+def blocks_of(data: bytes) -> Iterator[tuple[int, bytes]]:
+    """What `blocks` gives for a file that holds `data`."""
+    every = ((offset, data[offset : offset + _BLOCK]) for offset in range(0, len(data), _BLOCK))
+    return ((offset, block) for offset, block in every if block != bytes(len(block)))
+
+
 def remove_at(folder: int, name: str) -> None:
     """Remove an entry and all that it holds, at any depth."""
     pending = [name]

@@ -38,6 +38,8 @@ def compare(stage: Stage) -> Edits:
         after = stage.version(path)
         if path in frame or not (after or deleted) or upper.matches(path, after, base):
             continue
+        if after and path.endswith("/config"):  # its text decides whether it is risky, so it must not change
+            after = upper.seal(path, after)
         before = host.state(path)
         if not _is_git_noise(path, before, after) and not host.agrees(path, before, upper, after):
             edits[path] = Edit(path, base, before, after, conflict=not host.matches(path, before, base))

@@ -20,6 +20,7 @@ from hutch import home
 from hutch.errors import WorkspaceError
 from hutch.workspace import store
 from hutch.workspace.layout import Layout
+from hutch.workspace.review import OutdatedError
 from hutch.workspace.state import State, load_state
 from hutch.workspace.transaction import Step, Transaction
 from hutch.workspace.tree import Source, Tree
@@ -74,8 +75,11 @@ class History:
     def apply(
         self, steps: list[Step], name: str | None, overwrote: list[str], build: Callable[[Step, State, str], None]
     ) -> list[Step]:
-        """Carry out the steps, with new entries made by `build`. Returns them with the versions really written."""
-        transaction = Transaction.plan(self._host, f"{time.time_ns():x}", steps)
+        """Carry out the steps, with new entries made by `build`. Returns them with the versions really written.
+
+        A version that is sealed is written with that very content, or nothing is.
+        """
+        transaction = Transaction.plan(self._host, f"{time.time_ns():x}", list(steps))
         saved = Tree(self._folder / transaction.token)
 
         def prepare() -> None:
@@ -84,6 +88,10 @@ class History:
                 if before and before.kind in ("file", "special"):
                     saved.share(str(number), before, Source(self._host, path))
             transaction.prepare(lambda number, state, draft: build(steps[number], state, draft))
+            if altered := [
+                step.path for step, built in zip(steps, transaction.steps, strict=True) if _strays(step, built)
+            ]:
+                raise OutdatedError.at([self._layout.shown(path) for path in altered])
 
         self._run(transaction, prepare, name=name, overwrote=overwrote, undoes=None)
         with suppress(OSError):
@@ -144,6 +152,10 @@ class History:
                 f"An apply in {self._layout.workdir} could not be {'finished' if swapped else 'rolled back'} "
                 f"({error}). Nothing is lost: once that is put right, the next hutch command there completes it"
             ) from error
+
+
+def _strays(step: Step, built: Step) -> bool:
+    return bool(step.after and built.after and step.after.content not in (None, built.after.content))
 
 
 def last_applied_by(name: str) -> Layout | None:

@@ -137,6 +137,8 @@ class OverlayView(View):
                 for folder, target in self._targets.items()
                 if (inner := paths.below(path, target))
             }
+            self.stage.upper.forget_digests()
+            self.stage.upper.in_use = inside
             self._busy = paths.with_ancestors(inside | self._masked) - self.stage.layout.frame
             yield
 

@@ -12,13 +12,14 @@ from hutch.workspace.edits import Edit
 from hutch.workspace.layout import find_repository
 from hutch.workspace.stage import Stage
 from hutch.workspace.state import State
-from hutch.workspace.tree import Tree
+from hutch.workspace.tree import Tree, digest_of
 
 # A larger file is only named, as git names a binary one.
 MAX_BYTES = 64 << 20
 
 _CONTEXT = 3
 _MATCHING_BUDGET = 20_000_000  # pairs of equal lines; past it, matching them up would take minutes
+_LINK = "120000"
 _NO_BLOB = "0" * 40
 
 
@@ -27,25 +28,31 @@ class _Side(NamedTuple):
     data: bytes | None  # None if it is too large
 
 
-def patch(stage: Stage, edits: Iterable[Edit]) -> str:
-    """In a repository, names start at its top: `git apply` silently skips any that do not lead into the folder."""
+def patch(stage: Stage, edits: Iterable[Edit]) -> tuple[str, dict[str, str]]:
+    """The patch, and the digests of the sandbox's files as they stand in it.
+
+    In a repository, names start at its top: `git apply` silently skips any that do not lead into the folder.
+    """
     layout = stage.layout
     repository = find_repository(layout.workdir)
     prefix = layout.workdir.relative_to(repository.top) if repository else ""
     parts: list[str] = []
+    digests = {}
     for edit in edits:
         name = os.fsencode(os.path.normpath(os.path.join(prefix, layout.shown(edit.path))))
         old, new = _side(stage.host, edit.path, edit.before), _side(stage.upper, edit.path, edit.after)
+        if new and new.data is not None and new.mode != _LINK:
+            digests[edit.path] = digest_of(edit.path, new.data)
         if old and new and old.mode[:2] != new.mode[:2]:  # git has no way to turn a file into a link
             parts += [*_file(name, old, None), *_file(name, None, new)]
         else:
             parts += _file(name, old, new)
-    return "".join(parts)
+    return "".join(parts), digests
 
 
 def _side(tree: Tree, path: str, state: State | None) -> _Side | None:
     if state and state.kind == "link":
-        return _Side("120000", os.fsencode(state.content or ""))
+        return _Side(_LINK, os.fsencode(state.content or ""))
     if state and state.kind == "file":
         mode = "100755" if state.mode & 0o100 else "100644"
         return _Side(mode, tree.read(path, MAX_BYTES) if state.size <= MAX_BYTES else None)

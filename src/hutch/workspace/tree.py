@@ -5,14 +5,14 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hutch.errors import WorkspaceError
 from hutch.workspace import gitindex, paths
-from hutch.workspace.descriptors import Held, blocks, remove_at, state_at, unless_gone
+from hutch.workspace.descriptors import Held, blocks, blocks_of, remove_at, state_at, unless_gone
 from hutch.workspace.state import CLOCK_TICK_NS, State
 
 MAX_DEPTH = 200
@@ -25,6 +25,7 @@ class Tree:
     def __init__(self, root: Path, owner: tuple[int, int] | None = None) -> None:
         self.root = root
         self._owner = owner if os.geteuid() == 0 else None
+        self.in_use: Container[str] = ()  # files that may be mapped into memory, where a write can leave no stamp
         self._digests: dict[tuple[int, ...], str] = {}
 
     @contextmanager
@@ -96,24 +97,24 @@ class Tree:
         if state.kind != "file" or state.content:
             return state
         digest = self._digests.get(state.stamp)
-        if not digest:
+        if not digest or path in self.in_use:
             settled = time.time_ns() - state.ctime_ns > CLOCK_TICK_NS
-            digest = self._digest(path, _is_git_index(name or path))
+            digest = self._digest(path, name or path)
             if settled:
                 self._digests[state.stamp] = digest
         return state._replace(content=digest)
 
-    def _digest(self, path: str, is_index: bool) -> str:
-        if is_index:
-            return "index-" + hashlib.sha256(gitindex.content(self.read_index(path))).hexdigest()
-        digest = hashlib.sha256()
+    def _digest(self, path: str, name: str) -> str:
+        if _is_git_index(name):
+            return digest_of(name, self.read_index(path))
         with unless_gone(), self._file(path) as file:
             size = os.fstat(file).st_size
-            digest.update(size.to_bytes(8))
-            for offset, block in blocks(file, size):
-                digest.update(offset.to_bytes(8))
-                digest.update(block)
-        return digest.hexdigest()
+            return _digest(size, blocks(file, size))
+        return "gone"
+
+    def forget_digests(self) -> None:
+        """For when any file may have been written through memory."""
+        self._digests.clear()
 
     def matches(self, path: str, now: State | None, known: State | None, name: str | None = None) -> bool:
         """Whether `now`, the state of `path`, is the version `known`. One that is not sealed is known by its stamp."""
@@ -214,6 +215,21 @@ class Tree:
 class Source(NamedTuple):
     tree: Tree
     path: str
+
+
+def digest_of(path: str, data: bytes) -> str:
+    """The digest with which a file at `path` is sealed if it holds `data`."""
+    if _is_git_index(path):
+        data = gitindex.content(data)
+    return _digest(len(data), blocks_of(data))
+
+
+def _digest(size: int, content: Iterable[tuple[int, bytes]]) -> str:
+    digest = hashlib.sha256(size.to_bytes(8))
+    for offset, block in content:
+        digest.update(offset.to_bytes(8))
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def check_depth(path: str) -> None:

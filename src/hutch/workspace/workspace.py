@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Self
 
 from hutch import home
-from hutch.errors import HutchError, WorkspaceError
+from hutch.errors import HutchError, OptionError, WorkspaceError
 from hutch.workspace import paths as path_tools
 from hutch.workspace.changes import Applied, Change, ConflictError, Unit, git_folder, units
 from hutch.workspace.edits import Edit, Edits, closure, compare
 from hutch.workspace.history import History
+from hutch.workspace.review import Review, sealed, versions
 from hutch.workspace.stage import Stage
 from hutch.workspace.state import UNKNOWN, State, is_folder
 from hutch.workspace.transaction import Interfered, Step
@@ -48,35 +49,48 @@ class Workspace:
 
     def diff(self, paths: Paths | None = None) -> str:
         """The changes as a patch for `git apply`. A file in a git folder is left out unless `paths` names it."""
-        from hutch.workspace.patch import patch
-
-        paths = None if paths is None else _as_list(paths)
         with self._working("read the changes"):
-            named = self._parse(paths or ())
-            edits = [
-                edit
-                for unit in self._choose(self._units(self._collect()), paths)
-                for edit in unit.edits
-                if edit.path in named or not git_folder(self._stage, unit.path)
-            ]
-            return patch(self._stage, edits)
+            wanted = self._wanted(paths)
+            return self._patch(self._choose(self._units(self._collect()), wanted), wanted)[0]
 
-    def apply(self, paths: Paths | None = None, *, trust: Paths | bool = (), overwrite: Paths | bool = ()) -> Applied:
+    def review(self, paths: Paths | None = None, *, patch: bool = False) -> Review:
+        """The changes for someone to decide on. Their patch leaves out bulk too, unless `paths` are given."""
+        stage = self._stage
+        with self._working("read the changes"):
+            stage.upper.forget_digests()
+            wanted, edits = self._wanted(paths), self._collect()
+            chosen = self._choose(self._units(edits), wanted)
+            in_patch = [unit for unit in chosen if paths is not None or not unit.change.bulk]
+            text, digests = self._patch(in_patch, wanted) if patch else ("", {})
+            edits = sealed(stage, _closure(edits, chosen), digests)
+            return Review(self._described(chosen), versions(stage, edits), text)
+
+    def apply(
+        self,
+        paths: Paths | None = None,
+        *,
+        trust: Paths | bool = (),
+        overwrite: Paths | bool = (),
+        reviewed: Review | None = None,
+    ) -> Applied:
         """Write the changes, or those under `paths`, to the user's folder: all of them or none.
 
         A risky change is held back unless its risky paths are named in `trust` or `paths`. A conflict raises
-        `ConflictError` unless it lies under `overwrite`. For either, True stands for every path.
+        `ConflictError` unless it lies under `overwrite`. For either, True stands for every path. Any difference from
+        what was `reviewed` raises `OutdatedError`.
         """
-        paths = None if paths is None else _as_list(paths)
         with self._changing("apply the changes"), self._history.locked(), self._view.held():
-            edits = self._collect()
-            named = self._parse(trust) | self._parse(paths or ())
+            wanted, edits = self._wanted(paths), self._collect()
+            found = self._units(edits)
+            if reviewed is not None:
+                edits |= self._as_reviewed(reviewed, _closure(edits, _under(found, wanted)), wanted)
+            named = self._parse(trust) | wanted
             chosen: list[Unit] = []
             held: list[Unit] = []
-            for unit in self._choose(self._units(edits), paths):
+            for unit in self._choose(found, wanted):
                 is_trusted = trust is True or named >= self._parse(unit.change.risky)
                 (chosen if is_trusted else held).append(unit)
-            edits = closure(edits, (edit.path for unit in chosen for edit in unit.edits))
+            edits = _closure(edits, chosen)
             forced = self._parse(overwrite)
             conflicts = [path for path, edit in edits.items() if edit.conflict]
             if unsettled := [path for path in conflicts if not path_tools.within(path, forced)]:
@@ -97,11 +111,10 @@ class Workspace:
                     raise
                 edits = {}  # even what cannot be listed can be dropped
             found = self._units(edits)
-            chosen = self._choose(found, paths)
+            chosen = self._choose(found, self._wanted(paths))
             changes = self._described(chosen)
             dropped = {unit.path for unit in chosen}
-            kept = [edit.path for unit in found if not path_tools.within(unit.path, dropped) for edit in unit.edits]
-            self._view.show(closure(edits, kept))
+            self._view.show(_closure(edits, [unit for unit in found if not path_tools.within(unit.path, dropped)]))
             return changes
 
     def undo(self) -> list[Change]:
@@ -143,6 +156,7 @@ class Workspace:
                 with suppress(HutchError, OSError):  # the sandbox may be gone; what reached the stage is kept
                     self._view.close()
                 with suppress(HutchError, OSError):
+                    stage.upper.forget_digests()
                     View(stage).collect()
                     is_empty = not compare(stage)
                 with suppress(OSError):
@@ -191,17 +205,35 @@ class Workspace:
     def _parse(self, paths: Paths | bool) -> set[str]:
         if isinstance(paths, bool):
             return {""} if paths else set()
-        return set(map(self._stage.layout.parse, _as_list(paths)))
+        return set(map(self._stage.layout.parse, [paths] if isinstance(paths, str | os.PathLike) else paths))
 
-    def _choose(self, found: list[Unit], paths: Paths | None) -> list[Unit]:
-        """The changes under `paths`. Naming a part of a git folder chooses all of it."""
-        if paths is None:
+    def _wanted(self, paths: Paths | None) -> set[str]:
+        return self._parse(True if paths is None else paths)
+
+    def _choose(self, found: list[Unit], wanted: set[str]) -> list[Unit]:
+        if wanted == {""}:
             return found
-        wanted = self._parse(paths)
         known = path_tools.with_ancestors(edit.path for unit in found for edit in unit.edits)
         if unknown := wanted - known - {"", self._stage.layout.folder}:
             raise WorkspaceError(f"No change is waiting at {path_tools.listed(map(self._stage.layout.shown, unknown))}")
-        return [unit for unit in found if any(path_tools.within(edit.path, wanted) for edit in unit.edits)]
+        return _under(found, wanted)
+
+    def _patch(self, chosen: list[Unit], named: set[str]) -> tuple[str, dict[str, str]]:
+        from hutch.workspace.patch import patch
+
+        stage = self._stage
+        edits = (edit for unit in chosen for edit in unit.edits)
+        return patch(stage, (edit for edit in edits if edit.path in named or not git_folder(stage, edit.path)))
+
+    def _as_reviewed(self, review: Review, edits: Edits, wanted: set[str]) -> Edits:
+        """The edits, sealed with the content that was reviewed."""
+        if not isinstance(review, Review):
+            raise OptionError(f"reviewed must be what review() returned, not {type(review).__name__}.")
+        stage = self._stage
+        edits = sealed(stage, edits, {})
+        expected = [path for path in review.versions if path_tools.within(stage.layout.parse(path), wanted)]
+        review.require(versions(stage, edits), expected)
+        return edits
 
     def _conflict(self, paths: Iterable[str], what: str) -> ConflictError:
         shown = [self._stage.layout.shown(path) for path in paths]
@@ -246,5 +278,10 @@ class Workspace:
         """Called with what an apply or an undo has left in the user's folder."""
 
 
-def _as_list(paths: Paths) -> list[str | os.PathLike[str]]:
-    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+def _under(found: list[Unit], wanted: set[str]) -> list[Unit]:
+    """Naming a part of a git folder chooses all of it."""
+    return [unit for unit in found if any(path_tools.within(edit.path, wanted) for edit in unit.edits)]
+
+
+def _closure(edits: Edits, chosen: list[Unit]) -> Edits:
+    return closure(edits, (edit.path for unit in chosen for edit in unit.edits))

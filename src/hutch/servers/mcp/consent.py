@@ -32,7 +32,7 @@ async def with_consent(
     answer: object
     if not is_modern:
         answer = await ctx.session.elicit_form(proposal.question, _FORM, ctx.request_id)
-        asked_about, proposal = proposal.subject, await in_thread(propose)
+        asked_about = proposal.subject
     elif answer := (params.input_responses or {}).get("consent"):
         asked_about = params.request_state or ""
     else:  # the client asks, and then repeats the call with the answer

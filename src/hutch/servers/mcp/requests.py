@@ -12,10 +12,13 @@ from hutch.network.addresses import canonical_host, is_loopback, literal
 from hutch.network.policy import Reach, entry_for
 from hutch.tools import Outcome, Tool, Toolbox, ToolError
 from hutch.tools.base import OnOutput
-from hutch.workspace import Change
+from hutch.workspace import Change, OutdatedError
 
 MAX_LISTED = 50
-OUTDATED = Outcome("Nothing was done: things changed while the user was being asked. Ask again.", ok=False)
+OUTDATED = Outcome(
+    "Nothing was done: things changed while the user was being asked. Stop any job that still writes, and ask again.",
+    ok=False,
+)
 
 
 class Diff(Tool):
@@ -25,9 +28,10 @@ class Diff(Tool):
     read_only = True
 
     def run(self, box: Toolbox, on_output: OnOutput | None) -> Outcome:
-        if not (changes := box.computer.changes()):
+        if not (box.computer.info.staged and (review := box.computer.review(patch=True)).changes):
             return Outcome("no changes are waiting")
-        return Outcome(f"changes waiting: {len(changes)}", f"{_listing(changes)}\n\n{_patch(box.computer, changes)}")
+        patch = review.patch.rstrip("\n")
+        return Outcome(f"changes waiting: {len(review.changes)}", f"{_listing(review.changes)}\n\n{patch}")
 
 
 @dataclass(frozen=True)
@@ -65,22 +69,22 @@ class RequestApply(Request):
     destructive = True
 
     def propose(self, computer: Computer, grants: Grants | None) -> Proposal:
-        if not (changes := computer.changes()):
+        if not (computer.info.staged and (review := computer.review()).changes):
             raise ToolError("No changes are waiting.")
         name = computer.options.name
 
         def apply() -> Outcome:
-            applied, held = computer.apply()
-            if not set(applied) <= set(changes):  # a background job got in after the last look
-                computer.undo()
+            try:
+                applied, held = computer.apply(reviewed=review)
+            except OutdatedError:
                 return OUTDATED
             rest = f". These could run on the user's machine, so they wait for `hutch apply {name}`:\n{_listing(held)}"
             return Outcome(f"changes applied: {len(applied)}{rest if held else ''}")
 
         return Proposal(
             f"Apply these changes to {computer.options.workdir}? `hutch diff {name}` shows them in full.\n\n"
-            + _listing(changes),
-            hashlib.sha256(ascii((changes, _patch(computer, changes))).encode()).hexdigest(),
+            + _listing(review.changes),
+            hashlib.sha256(ascii(review.versions).encode()).hexdigest(),
             apply,
             f"run `hutch diff {name}` and `hutch apply {name}` in a terminal",
         )
@@ -113,11 +117,6 @@ class RequestNetwork(Request):
 
         question = f"Let the sandbox reach {entry}? Its code could then send that host anything that it can read."
         return Proposal(question, entry, allow, by_hand)
-
-
-def _patch(computer: Computer, changes: list[Change]) -> str:
-    paths = [change.path for change in changes if not change.bulk and change.type != "git"]
-    return computer.diff(paths).rstrip("\n") if paths else ""
 
 
 def _listing(changes: list[Change]) -> str:
