@@ -185,12 +185,15 @@ class Requirements:
             while True:
                 kind, data = await channel.receive(wire.DATA, wire.STDERR, wire.DONE, timeout=_TIMEOUT + 10)
                 if kind == wire.DONE:
-                    return channel.decode(wire.OUTCOME, data)[0], said
+                    status, _, _, _, last_output, *_ = channel.decode(wire.OUTCOME, data)
+                    data = b"".join(piece for _, piece in last_output)
                 lines = data.decode(errors="replace").splitlines()
                 said = [*said, *lines][-200:]
                 for line in lines:
                     if line.startswith(("Collecting", "Successfully")):
                         self._options.progress(line)
+                if kind == wire.DONE:
+                    return status, said
 
 
 def stamps(files: Iterable[Path]) -> list[tuple[str, int, int, int]]:

@@ -110,6 +110,10 @@ class Network:
                 number, port = announcements.decode((int, int), payload)
                 in_background(partial(serve, number, port))
 
+    @property
+    def has_refusals(self) -> bool:
+        return self._gateway is not None and self._gateway.has_refusals
+
     def refusals(self) -> list[str]:
         return self._gateway.refusals() if self._gateway else []
 

@@ -15,7 +15,7 @@ from hutch.errors import HutchError, OptionError
 from hutch.guest import wire
 from hutch.options import StrPath, seconds, text, user_name, variables
 from hutch.result import Result
-from hutch.stream.link import Channel
+from hutch.stream.link import Channel, request
 from hutch.stream.steps import Foreign, run
 
 Stdin = str | bytes | IO[bytes]
@@ -100,9 +100,8 @@ class Call:
         options = await session.ready()
         timeout = self._timeout or options.timeout
         keep = 0 if self._on_output or self._wishes.on_bytes else options.max_output
-        with await session.open(
-            self._operation, timeout=timeout, keep=keep, has_stdin=self._stdin is not None, **arguments
-        ) as channel:
+        payload = request(self._operation, timeout=timeout, keep=keep, has_stdin=self._stdin is not None, **arguments)
+        with await session.site.open(payload) as channel:
             output = Output(options.max_output)
             try:
                 if self._stdin is not None:
@@ -116,26 +115,25 @@ class Call:
         if self._input_error:
             raise HutchError(f"The call was stopped, as its stdin could not be read: {self._input_error!r}")
         duration = monotonic() - started
-        stdout, stderr = (clip.text() for clip in output.streams.values())
-        ending = Ending(self._operation, bool(status) or duration > _QUICK, stderr[-4096:] if status else "", cwd)
-        self._notices |= await session.news(ending)
-        if _STOPPING_LIMITS & self._notices.keys():
-            await session.ask_guest("call.end_leftovers", number=number)
-            if self._operation == "interpreter.run":
-                await session.ask_guest("interpreter.reap")
+        stdout, stderr, both, truncated = output.texts()
+        suspect = bool(status or self._notices) or duration > _QUICK
+        if suspect or cwd or session.site.has_news:
+            await self._hear(Ending(self._operation, suspect, stderr[-4096:] if status else "", cwd))
+            if _STOPPING_LIMITS & self._notices.keys():
+                await session.ask_guest("guest.end_leftovers", number=number)
         timed_out = bool(flags & wire.TIMED_OUT)
         return Result(
             stdout=stdout,
             stderr=stderr,
-            output=output.both.text() if stdout and stderr else stdout or stderr,
+            output=both,
             exit_code=TIMED_OUT_STATUS if timed_out else status or int(bool(flags & wire.INTERRUPTED)),
             duration=duration,
             timed_out=timed_out,
-            truncated=output.truncated,
+            truncated=truncated,
             restarted=bool(flags & (wire.DIED | wire.REPLACED)) or "restart" in self._notices,
-            notice=" ".join([*self._explain(flags, timeout), *self._notices.values()]),
+            notice=self._notice(flags, timeout) if flags or self._notices else "",
             value=_valid(values[0]) if values else None,
-            displays=[{_valid(media): _content(media, data) for media, data in forms} for forms in displays],
+            displays=list(map(_display, displays)),
         )
 
     async def _send_input(self, channel: Channel, stdin: bytes | IO[bytes]) -> None:
@@ -168,38 +166,47 @@ class Call:
             except OSError as error:  # no process could be started
                 output.add(wire.STDERR, f"hutch: {_valid(str(error.strerror))}\n".encode())
                 return 126, 0, 0, "", [], []
-            text = ""
-            if kind in _STREAM_NAMES:
-                text = output.add(kind, payload)
-            elif kind == wire.OMITTED:
-                stream, size = channel.decode((int, int), payload)
-                if stream not in _STREAM_NAMES or size <= 0:
-                    raise channel.link.broken("a malformed count")
-                output.skip(stream, size)
-            elif kind == wire.DONE:
-                for stream in output.unfinished():
-                    await self._tell(stream, b"", output.add(stream, b"", final=True))
-                return channel.decode(wire.OUTCOME, payload)
-            elif kind is not None:
-                raise channel.link.broken("a frame that does not belong to the call")
+            if kind == wire.DONE:
+                status, flags, number, cwd, last_output, values, displays = channel.decode(wire.OUTCOME, payload)
+                for stream, data in last_output:
+                    await self._take(channel, output, stream, data)
+                for stream in list(output.partial):
+                    await self._take(channel, output, stream, b"", final=True)
+                return status, flags, number, cwd, values, displays
             now = monotonic()
             time_left -= min(now - before, 1.0)  # a longer gap means that this process was suspended
-            if kind in _STREAM_NAMES and (self._on_output or self._wishes.on_bytes):
-                await self._tell(kind, payload, text)
+            if kind is not None:
+                await self._take(channel, output, kind, payload)
             if now >= next_look:
                 next_look = now + _LOOK_INTERVAL
-                self._notices |= await self._session.news(None)
+                await self._hear(None)
                 if _STOPPING_LIMITS & self._notices.keys():
                     channel.cancel()
             before = monotonic()
         raise channel.link.stalled(timeout + _STOP_PATIENCE)
+
+    async def _take(self, channel: Channel, output: Output, kind: int, data: bytes, final: bool = False) -> None:
+        if kind in _STREAM_NAMES:
+            text = output.add(kind, data, final)
+            if self._on_output or self._wishes.on_bytes:
+                await self._tell(kind, data, text)
+        elif kind == wire.OMITTED:
+            stream, size = channel.decode((int, int), data)
+            if stream not in _STREAM_NAMES or size <= 0:
+                raise channel.link.broken("a malformed count")
+            output.skip(stream, size)
+        else:
+            raise channel.link.broken("a frame that does not belong to the call")
+
+    async def _hear(self, ending: Ending | None) -> None:
+        self._notices |= await self._session.site.news(ending)
 
     async def _tell(self, kind: int, data: bytes, text: str) -> None:
         for callback, content in ((self._wishes.on_bytes, data), (self._on_output, text)):
             if callback and content and inspect.isawaitable(pending := callback(content, _STREAM_NAMES[kind])):  # type: ignore[arg-type]
                 await Foreign(pending)
 
-    def _explain(self, flags: int, timeout: float) -> list[str]:
+    def _notice(self, flags: int, timeout: float) -> str:
         sentences = []
         if flags & wire.NEVER_RAN:
             sentences.append(f"This was not run: another call took all of the {timeout:g} s that it could wait.")
@@ -210,7 +217,7 @@ class Call:
             sentences.append(_RESTARTS.get(self._operation, "").format(when))
         if flags & wire.MOVED:
             sentences.append(f"The folder that this was in is gone, so it ran in {self._session.site.options.folder}.")
-        return sentences
+        return " ".join([*sentences, *self._notices.values()])
 
 
 def _as_input(stdin: Stdin | None) -> bytes | IO[bytes] | None:
@@ -241,5 +248,8 @@ def _valid(text: str) -> str:
     return text.encode("utf-8", "surrogateescape").decode(errors="replace")
 
 
-def _content(media: str, data: bytes) -> str | bytes:
-    return data.decode(errors="replace") if any(part in media for part in _TEXT_MEDIA) else data
+def _display(forms: list[tuple[str, bytes]]) -> dict[str, str | bytes]:
+    return {
+        _valid(media): data.decode(errors="replace") if any(part in media for part in _TEXT_MEDIA) else data
+        for media, data in forms
+    }

@@ -74,30 +74,36 @@ class Client:
             task() if service == "news" else threading.Thread(target=task, daemon=True).start()
         elif kind == wire.CALL:
             try:
-                if not self._machine.running:
-                    self._machine.start()
-                self._channels[number] = self._machine.open(payload, partial(self._forward, number))
+                self._open(number, payload)
             except HutchError as error:
                 self.duplex.send(wire.frame(wire.FAIL, number, wire.pack(("", str(error), ""))))
         elif kind == named.ABORT:
             self._machine.abort()
-        elif kind == named.CLOSE:
-            if channel := self._channels.pop(number, None):
-                channel.close()
         elif channel := self._channels.get(number):
             channel.post(kind, payload)
+
+    def _open(self, number: int, payload: bytes) -> None:
+        if not self._machine.running:
+            self._machine.start()
+        channel = self._channels[number] = run(self._machine.open(payload, partial(self._forward, number)))
+        if channel.finished:  # already, so `_forward` may not have found it
+            self._channels.pop(number, None)
 
     def _forward(self, number: int, kind: int, payload: bytes) -> None:
         if kind == LOST:
             kind, payload = wire.FAIL, wire.pack((LOSS, payload, ""))
+        if kind in (wire.DONE, wire.FAIL):
+            self._channels.pop(number, None)
+            if self._machine.has_news:
+                self.duplex.send(wire.frame(named.NEWS, number))
         self.duplex.send(wire.frame(kind, number, payload))
 
     def _on_end(self, fault: object) -> None:
         self._keeper.clients.discard(self)
         self._questions.put(None)
         self._answers.put(False)
-        while self._channels:
-            self._channels.popitem()[1].close()
+        for channel in list(self._channels.values()):
+            channel.close()
         was_last = self.attached and not any(client.attached for client in list(self._keeper.clients))
         if was_last and not self._machine.options.lasting:
             self._keeper.finished.set()

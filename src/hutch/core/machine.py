@@ -5,9 +5,9 @@ the next call gets a new one with the same waiting changes.
 """
 
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,8 @@ from hutch.core.marks import Marks
 from hutch.core.records import LOSSES, Ending, Info, Mark
 from hutch.errors import BackendUnavailable, ComputerLost, HutchError, ProtocolError, StartError, WorkspaceError
 from hutch.options import Options
-from hutch.stream.link import Channel
+from hutch.stream.link import Channel, Forward
+from hutch.stream.steps import Blocking
 
 if TYPE_CHECKING:
     from hutch.core.staging import GuestFolder
@@ -162,42 +163,51 @@ class Machine:
             raise ComputerLost("The computer was closed.")
         return sandbox
 
-    def open(self, payload: bytes, forward: Callable[[int, bytes], None] | None = None) -> Channel:
+    async def open(self, payload: bytes, forward: Forward | None = None) -> Channel:
         """Starts an operation in the guest. Until its channel is closed, the computer is not idle."""
+        sandbox = self._sandbox
+        if sandbox is None or self.clock.seconds > _QUIET_SPELL or self._hiding.uncovered(sandbox):
+            sandbox = await Blocking(self._look_over)
+        if self._workspace and self._folder:
+            self._workspace.before_call()
+            self._folder.catch_up()
+        self.clock.__enter__()
+        return sandbox.link.open(payload, forward, self._after_call)
+
+    def _look_over(self) -> Sandbox:
+        """Deals with what has happened to the sandbox since the last call."""
         sandbox = self._current()
         if path := self._hiding.uncovered(sandbox):
             with self._lock:
                 self._stop(f"The computer was ended to keep {path} hidden after it was replaced")
                 sandbox = self._current()
-        if self.clock.seconds > _QUIET_SPELL:  # what a background job did meanwhile is no fault of this call
-            self.pending |= {f"earlier {limit}": notice for limit, notice in sandbox.limits_hit("").items()}
-            if not self.running:  # a container's stream ends a moment after the container, and that look waited for it
-                self.start()
-                sandbox = self._current()
-        if self._workspace and self._folder:
-            self._workspace.before_call()
-            self._folder.catch_up()
-        self.clock.__enter__()
-        channel = sandbox.link.open(payload, forward)
-        channel.on_close = self._after_call
-        return channel
+        # What a background job did meanwhile is no fault of this call.
+        self.pending |= {f"earlier {limit}": notice for limit, notice in sandbox.limits_hit("").items()}
+        if not self.running:  # a container's stream ends a moment after the container, and that look waited for it
+            self.start()
+        return self._current()
 
     def _after_call(self) -> None:
         if workspace := self._workspace:
             workspace.after_call()
         self.clock.__exit__()
 
+    @property
+    def has_news(self) -> bool:
+        """Whether there is anything to tell even a call that ends with nothing to remark."""
+        return bool(self.pending or (self._network and self._network.has_refusals))
+
     async def news(self, ending: Ending | None) -> dict[str, str]:
         """Notices by topic, for a call that has this `ending`, or none yet."""
-        sandbox = self._sandbox
+        sandbox, news = self._sandbox, {}
+        if sandbox and ending is None:
+            self._hiding.uncovered(sandbox)
+        if sandbox and (ending is None or ending.suspect):
+            news = await Blocking(partial(sandbox.limits_hit, ending.errors if ending else ""))
         if ending is None:
-            if sandbox:
-                self._hiding.uncovered(sandbox)
-            return sandbox.limits_hit("") if sandbox else {}
-        news, self.pending = self.pending, {}
-        if sandbox and ending.suspect:
-            news |= sandbox.limits_hit(ending.errors)
-        if self._folder:
+            return news
+        news, self.pending = self.pending | news, {}
+        if self._folder and ending.cwd:
             self._folder.note_footing(ending.operation, ending.cwd)
         if self._network and (refusals := self._network.refusals()):
             news["network"] = " ".join(refusals)

@@ -34,8 +34,8 @@ if TYPE_CHECKING:
 PROTOCOL = 1
 SERVICE = b"\0"
 """Starts a request for the keeper itself, which is pickled. Any other is for the guest, and is passed on unread."""
-CLOSE = 100
-"""A frame by which a client says that it is done with a channel."""
+NEWS = 100
+"""A frame by which the keeper says, ahead of a reply, that it has notices. So most calls need not ask."""
 ABORT = 101
 """A frame by which a client says that the guest has misbehaved."""
 MAX_MESSAGE = 2**31
@@ -61,7 +61,17 @@ def address(stem: Path) -> Iterator[str]:
         os.close(folder)
 
 
-def _connect(stem: Path) -> Link | None:
+class KeeperLink(Link):
+    has_news = False
+
+    def _dispatch(self, kind: int, number: int, payload: bytes) -> None:
+        if kind == NEWS:
+            self.has_news = True
+        else:
+            super()._dispatch(kind, number, payload)
+
+
+def _connect(stem: Path) -> KeeperLink | None:
     sock = socket.socket(socket.AF_UNIX)
     try:
         with address(stem) as path:
@@ -71,7 +81,7 @@ def _connect(stem: Path) -> Link | None:
         if isinstance(error, FileNotFoundError | ConnectionError):
             return None
         raise
-    link = Link(sock, max_payload=MAX_MESSAGE)
+    link = KeeperLink(sock, max_payload=MAX_MESSAGE)
     try:
         protocol = run(link.greeting.reply(int))
     except ComputerLost:  # it is on its way out
@@ -162,7 +172,7 @@ class Remote:
         self.options = options
         self._asked = options
         self._name = str(options.name)
-        self._link: Link | None = None
+        self._link: KeeperLink | None = None
         self._fresh = False
         self._keeper = 0
         self._replaced = False
@@ -217,19 +227,24 @@ class Remote:
                 finally:
                     run(_ask(link, "answer", allowed))
 
-    def _current(self) -> Link:
+    def _current(self) -> KeeperLink:
         if (link := self._link) is None:
             raise ComputerLost("The computer was closed.")
         return link
 
-    def open(self, payload: bytes) -> Channel:
-        channel = self._current().open(payload)
-        channel.on_close = lambda: channel.post(CLOSE)
-        return channel
+    async def open(self, payload: bytes) -> Channel:
+        return self._current().open(payload)
+
+    @property
+    def has_news(self) -> bool:
+        link = self._link
+        return self._replaced or (link is not None and link.has_news)
 
     async def news(self, ending: Ending | None) -> dict[str, str]:
         try:
-            news: dict[str, str] = await _ask(self._current(), "news", ending)
+            link = self._current()
+            link.has_news &= ending is None
+            news: dict[str, str] = await _ask(link, "news", ending)
         except ComputerLost:  # a call that has finished still has its result
             return {}
         if ending and self._replaced:

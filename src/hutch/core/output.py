@@ -26,9 +26,6 @@ class Clip:
         self._tail = bytearray()
         self.omitted = 0
 
-    def __bool__(self) -> bool:
-        return bool(self._tail or self.omitted)
-
     def add(self, data: bytes) -> None:
         self._tail += data
         if len(self._tail) > (self._half if self.omitted else 2 * self._half):
@@ -57,27 +54,29 @@ class Output:
     """Standard output, standard error, and both in order of arrival."""
 
     def __init__(self, limit: int) -> None:
-        self.streams = {wire.DATA: Clip(limit), wire.STDERR: Clip(limit)}
-        self.both = Clip(limit)
-        self._partial = dict.fromkeys(self.streams, b"")
+        self._streams = {wire.DATA: Clip(limit), wire.STDERR: Clip(limit)}
+        self._both = Clip(limit)
+        self.partial: dict[int, bytes] = {}
+        """For a stream that stops in the middle of a character, the start of that."""
 
     def add(self, kind: int, data: bytes, final: bool = False) -> str:
         """Returns the text that these bytes complete."""
-        text, self._partial[kind] = _decode(self._partial[kind] + data, final)
-        self.streams[kind].add(data)
-        self.both.add(text.encode())
+        text, partial = _decode(self.partial.pop(kind, b"") + data, final)
+        if partial:
+            self.partial[kind] = partial
+        self._streams[kind].add(data)
+        self._both.add(text.encode())  # whole characters only, as the other stream may come next
         return text
 
-    def unfinished(self) -> list[int]:
-        """The streams that stop in the middle of a character."""
-        return [kind for kind, partial in self._partial.items() if partial]
-
     def skip(self, kind: int, size: int) -> None:
-        self._partial[kind] = b""
-        self.streams[kind].skip(size)
-        self.both.skip(size)
+        self.partial.pop(kind, None)
+        self._streams[kind].skip(size)
+        self._both.skip(size)
 
-    @property
-    def truncated(self) -> bool:
-        stdout, stderr = self.streams.values()
-        return bool(stdout.omitted or stderr.omitted or (stdout and stderr and self.both.omitted))
+    def texts(self) -> tuple[str, str, str, bool]:
+        """Standard output, standard error, both, and whether any of them lacks its middle."""
+        out, err = self._streams.values()
+        stdout, stderr = out.text(), err.text()
+        if stdout and stderr:
+            return stdout, stderr, self._both.text(), bool(out.omitted or err.omitted or self._both.omitted)
+        return stdout, stderr, stdout or stderr, bool(out.omitted or err.omitted)

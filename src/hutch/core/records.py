@@ -37,6 +37,7 @@ class Ending(NamedTuple):
     errors: str
     """The end of its stderr, if it failed."""
     cwd: str
+    """The folder that it ended in, if that is not where the last one did."""
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,10 @@ class Site(Protocol):
 
     @property
     def running(self) -> bool: ...
+    @property
+    def has_news(self) -> bool: ...
     def start(self) -> None: ...
-    def open(self, payload: bytes) -> Channel: ...
+    async def open(self, payload: bytes) -> Channel: ...
     async def news(self, ending: Ending | None) -> dict[str, str]: ...
     def serve(self, service: str, *arguments: Any, **keywords: Any) -> Any: ...
     def close(self) -> None: ...
@@ -56,15 +58,12 @@ class Session:
 
     async def open(self, operation: str, **arguments: object) -> Channel:
         await self.ready()
-        return self.site.open(request(operation, **arguments))
+        return await self.site.open(request(operation, **arguments))
 
     async def ask_guest(self, operation: str, shape: Any = (), patience: float = 0, /, **arguments: object) -> Any:
         """Has the guest do something that ends in one reply, which may take `patience` seconds longer than usual."""
         with await self.open(operation, **arguments) as channel:
             return await channel.reply(shape, PATIENCE + patience)
-
-    async def news(self, ending: Ending | None) -> dict[str, str]:
-        return await self.site.news(ending)
 
     async def serve(self, service: str, *arguments: Any, **keywords: Any) -> Any:
         """Calls one of the `Machine`'s services, which are all slow enough to be worth a thread."""

@@ -8,6 +8,7 @@ from time import monotonic
 
 from . import loop, processes, wire
 from .channel import Cancelled
+from .output import Output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Call:
     def __init__(self, channel: Channel, timeout: float, keep: int, has_stdin: bool) -> None:
         self.deadline = monotonic() + timeout
         self.flags = self.number = 0
+        self.last_output: list[tuple[int, bytes]] = []
         self._has_stdin = has_stdin
         self._channel = channel
         self._output = Output(channel, keep)
@@ -110,24 +112,28 @@ class Call:
             # No bytes need not mean the end here: the FIFO may not have been opened yet.
             if data := loop.read_now(fd, wire.MAX_PAYLOAD):
                 self._output.add(self._pipes[fd], data)
-        if not over():
-            self._keep_fifos_open()
-        await self._relay(over, self.deadline)
         if not finished():
-            self.flags |= wire.INTERRUPTED if channel.closed else wire.TIMED_OUT
-            stopped = False
-
-            async def stopping() -> None:
-                nonlocal stopped
-                await stop()
-                stopped = True
-
-            loop.start(stopping())
-            await self._relay(lambda: stopped, loop.NEVER)
-        await self._drain()
+            self._keep_fifos_open()
+            await self._relay(over, self.deadline)
+            if not finished():
+                await self._stop(stop)
+        self._drain()
+        self.last_output = await self._output.finish()
         _recent[family.number] = family, root
         _recent.pop(family.number - _REMEMBERED, None)
         self.number = family.number
+
+    async def _stop(self, stop: Callable[[], Awaitable[None]]) -> None:
+        self.flags |= wire.INTERRUPTED if self._channel.closed else wire.TIMED_OUT
+        stopped = False
+
+        async def stopping() -> None:
+            nonlocal stopped
+            await stop()
+            stopped = True
+
+        loop.start(stopping())
+        await self._relay(lambda: stopped, loop.NEVER)
 
     def _keep_fifos_open(self) -> None:
         """Under gVisor, a FIFO that was used before reads as ended until its next writer opens it."""
@@ -156,7 +162,7 @@ class Call:
             del self._pipes[fd]
             os.close(fd)
 
-    async def _drain(self) -> None:
+    def _drain(self) -> None:
         """Takes what the finished code has written, and none of what the processes that it left write later."""
         for fd in self._own_ends:
             os.close(fd)
@@ -168,52 +174,6 @@ class Call:
                 loop.start(_discard(fd))
                 if fd in self._fifos:
                     remove(self._fifos[fd])
-        self._output.release()
-        while not self._output.flush():
-            await loop.Wait(self._channel.has_room)
-
-
-class Output:
-    """Queues output for the host. Of a flood on one stream it holds back all but the first and last `keep` bytes."""
-
-    def __init__(self, channel: Channel, keep: int) -> None:
-        self._channel = channel
-        self._keep = keep or loop.NEVER
-        self._queue: list[tuple[int, bytes]] = []
-        self._kind = self._passed = self._omitted = self._held_size = 0
-        self._held: list[bytes] = []
-
-    def add(self, kind: int, data: bytes) -> None:
-        if kind != self._kind:
-            self.release()
-            self._kind, self._passed = kind, 0
-        # Only large reads are held, which keeps the list short and a trickle live.
-        if self._passed < self._keep or (len(data) < 4096 and not self._held):
-            self._passed += len(data)
-            self._queue += [(kind, piece) for piece in wire.pieces(data)]
-            return
-        if self._held and len(self._held[-1]) < 4096:
-            self._held[-1] += data
-        else:
-            self._held.append(data)
-        self._held_size += len(data)
-        while self._held_size - len(self._held[0]) >= self._keep:
-            dropped = len(self._held.pop(0))
-            self._held_size -= dropped
-            self._omitted += dropped
-
-    def release(self) -> None:
-        if self._omitted:
-            self._queue.append((wire.OMITTED, wire.pack((self._kind, self._omitted))))
-        if self._held:
-            self._queue += [(self._kind, piece) for piece in wire.pieces(b"".join(self._held))]
-        self._held, self._held_size, self._omitted = [], 0, 0
-
-    def flush(self) -> bool:
-        """Sends what there is credit for, and says whether that was all."""
-        while self._queue and self._channel.has_room():
-            self._channel.post(*self._queue.pop(0))
-        return not self._queue
 
 
 def _widen(pipe: int) -> None:
@@ -269,11 +229,13 @@ async def execute(
             if fd is not None:
                 os.close(fd)
     await call.run(family, child, child.has_ended, lambda: family.end(child, spare_root=False))
-    return child.status, call.flags, call.number, "", [], []
+    return child.status, call.flags, call.number, "", call.last_output, [], []
 
 
-async def end_leftovers(channel: Channel, number: int) -> None:
-    """Ends what a recent call left running."""
-    if number in _recent:
-        family, root = _recent.pop(number)
-        await family.end(root, spare_root=True)
+async def end_leftovers(number: int) -> processes.Child | None:
+    """Ends what a recent call left running, and returns the process that the call ran in."""
+    if number not in _recent:
+        return None
+    family, root = _recent.pop(number)
+    await family.end(root, spare_root=True)
+    return root

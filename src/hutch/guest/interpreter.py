@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from typing import Any
 
     from .call import Call
-    from .channel import Channel
     from .resident import Outcome
 
 _INTERRUPTS = 4
@@ -127,7 +126,7 @@ class Interpreter(Resident):
     async def _come_back(self) -> None:
         await self._ask("step_back", self._cwd)
 
-    async def reap(self, channel: Channel) -> None:
+    async def reap(self) -> None:
         """The worker's children count towards the process limit until it has waited for them."""
         if not self.lock.held and await self.lock.acquire():
             try:

@@ -27,11 +27,13 @@ class Guest:
         self._env = {**(os.environ if setup["inherit_env"] else {}), **setup["env"]}
         self._shell = Shell(private, self._cwd, self._env)
         self._parts: dict[str, Any] = {"guest": self, "shell": self._shell}
+        self._operations: dict[str, Operation] = {}
 
     def find(self, name: str) -> Operation:
-        part, _, operation = name.partition(".")
-        found: Operation = getattr(self._part(part), operation)
-        return found
+        if name not in self._operations:
+            part, _, operation = name.partition(".")
+            self._operations[name] = getattr(self._part(part), operation)
+        return self._operations[name]
 
     def _part(self, name: str) -> Any:
         if name not in self._parts:
@@ -56,6 +58,11 @@ class Guest:
         account = self._part("users").Account(user) if user else None
         env = {**self._env, "PWD": cwd, **(account.variables if account else {}), **env}
         return await call.execute(channel, argv, cwd, env, account, **rest)
+
+    async def end_leftovers(self, channel: Channel, number: int) -> None:
+        root, interpreter = await call.end_leftovers(number), self._parts.get("interpreter")
+        if root and interpreter and root is interpreter.child:
+            await interpreter.reap()
 
 
 def _furnish(setup: dict[str, Any]) -> None:

@@ -24,6 +24,7 @@ class Resident:
         self._cwd = cwd
         self._env = env
         self._left = ""
+        self._told = cwd
         self._moved = False
 
     def _start(self) -> Child:
@@ -45,6 +46,11 @@ class Resident:
         except OSError:
             return ""
 
+    def _new_folder(self) -> str:
+        """Where the process stands, unless the host was told so already."""
+        told, self._told = self._told, self._standing_in() or self._cwd
+        return "" if told == self._told else self._told
+
     async def step_out(self) -> None:
         """The caller holds the lock until `step_back`."""
         self._left = self._standing_in()
@@ -61,7 +67,7 @@ class Resident:
     async def run(self, channel: Channel, code: str, timeout: float, keep: int, has_stdin: bool) -> object:
         call = Call(channel, timeout, keep, has_stdin)
         if not await self.lock.acquire(channel.is_closed, call.deadline):
-            return 1, TIMED_OUT | NEVER_RAN, 0, "", [], []
+            return 1, TIMED_OUT | NEVER_RAN, 0, "", [], [], []
         try:
             if self.child and self.child.has_ended():
                 call.flags |= REPLACED
@@ -77,7 +83,8 @@ class Resident:
                 if not channel.closed:
                     self.child = None
             status, value, displays = outcome
-            return status, call.flags, call.number, self._standing_in(), value, displays
+            folder = "" if channel.closed else self._new_folder()
+            return status, call.flags, call.number, folder, call.last_output, value, displays
         finally:
             self.lock.release()
 

@@ -6,6 +6,7 @@ while it has credit, so a slow reader holds up its own channel only and unread d
 
 from __future__ import annotations
 
+from itertools import repeat
 from struct import Struct
 from struct import error as StructError
 
@@ -41,8 +42,9 @@ REPLACED = 8  # it had ended before this call
 INTERRUPTED = 16
 MOVED = 32  # its folder had been removed from outside, so it went back to the top one
 
-OUTCOME = (int, int, int, str, [str], [[(str, bytes)]])
-"""The exit status, the bits above, the call's number, the folder that it ended in, and Python's value and displays."""
+OUTCOME = (int, int, int, str, [(int, bytes)], [str], [[(str, bytes)]])
+"""The exit status, the bits above, the call's number, the folder that it ended in if that is news, the last of its
+output by stream, and Python's value and displays. So one frame is the whole answer to most calls."""
 
 MAX_PAYLOAD = 256 * 1024
 MAX_REQUEST = 64 * 1024 * 1024
@@ -67,6 +69,8 @@ def frame(kind: int, channel: int, payload: bytes = b"") -> bytes:
 
 def pieces(data: bytes) -> list[bytes]:
     """Cuts data into payloads."""
+    if 0 < len(data) <= MAX_PAYLOAD:
+        return [data]
     return [data[start : start + MAX_PAYLOAD] for start in range(0, len(data), MAX_PAYLOAD)]
 
 
@@ -107,20 +111,27 @@ class Decoder:
 
 def pack(value: Any) -> bytes:
     """Encodes integers, text, bytes, and tuples and lists of them. Types are not sent: the reader states them."""
-    if isinstance(value, int):
-        return _INTEGER.pack(value)
-    if isinstance(value, str):
-        value = value.encode("utf-8", "surrogateescape")
-    if isinstance(value, bytes):
-        return _LENGTH.pack(len(value)) + value
-    items = b"".join(map(pack, value))
-    return _LENGTH.pack(len(value)) + items if isinstance(value, list) else items
+    return b"".join(_pack_each(value if isinstance(value, tuple) else (value,), []))
+
+
+def _pack_each(values: Any, parts: list[bytes]) -> list[bytes]:
+    for value in values:
+        if isinstance(value, int):
+            parts.append(_INTEGER.pack(value))
+        elif isinstance(value, tuple):
+            _pack_each(value, parts)
+        else:
+            content = value.encode("utf-8", "surrogateescape") if isinstance(value, str) else value
+            parts.append(_LENGTH.pack(len(content)))
+            if content:
+                _pack_each(content, parts) if isinstance(content, list) else parts.append(content)
+    return parts
 
 
 def unpack(shape: Any, payload: bytes) -> Any:
     """Decodes exactly one value of `shape`: `int`, `str`, `bytes`, a tuple of shapes, or a list of one shape."""
     try:
-        value, end = _unpack_from(shape, payload, 0)
+        (value,), end = _unpack_each((shape,), payload, 0)
     except StructError:
         raise WireError("a message that ends too soon") from None
     if end != len(payload):
@@ -128,21 +139,21 @@ def unpack(shape: Any, payload: bytes) -> Any:
     return value
 
 
-def _unpack_from(shape: Any, payload: bytes, at: int) -> tuple[Any, int]:
-    if shape is int:
-        return _INTEGER.unpack_from(payload, at)[0], at + _INTEGER.size
-    items = []
-    if isinstance(shape, tuple):
-        for field in shape:
-            item, at = _unpack_from(field, payload, at)
-            items.append(item)
-        return tuple(items), at
-    (length,) = _LENGTH.unpack_from(payload, at)
-    at += _LENGTH.size
-    if isinstance(shape, list):
-        for _ in range(length):
-            item, at = _unpack_from(shape[0], payload, at)
-            items.append(item)
-        return items, at
-    data = payload[at : at + length]
-    return (data.decode("utf-8", "surrogateescape") if shape is str else data), at + length
+def _unpack_each(shapes: Any, payload: bytes, at: int) -> tuple[list[Any], int]:
+    values: list[Any] = []
+    for shape in shapes:
+        value: Any
+        if shape is int:
+            value, at = _INTEGER.unpack_from(payload, at)[0], at + _INTEGER.size
+        elif isinstance(shape, tuple):
+            fields, at = _unpack_each(shape, payload, at)
+            value = tuple(fields)
+        else:
+            length, at = _LENGTH.unpack_from(payload, at)[0], at + _LENGTH.size
+            if isinstance(shape, list):
+                value, at = _unpack_each(repeat(shape[0], length), payload, at) if length else ([], at)
+            else:
+                value, at = payload[at : at + length], at + length
+                value = value.decode("utf-8", "surrogateescape") if shape is str else value
+        values.append(value)
+    return values, at

@@ -49,6 +49,10 @@ class Gateway:
                 with self.connect(self._resolve(destination.host), port) as server:
                     relay(client, server)
 
+    @property
+    def has_refusals(self) -> bool:
+        return bool(self._refusals)
+
     def refusals(self) -> list[str]:
         """A sentence for each refusal since the last look. Hosts that the user declined may be asked about again."""
         refusals, self._refusals = self._refusals, {}

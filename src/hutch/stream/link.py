@@ -29,6 +29,7 @@ LOSS = "lost"
 _MAX_UNREAD = wire.WINDOW + wire.MAX_PAYLOAD + wire.FRAME_COST
 
 Frame = tuple[int, bytes]
+Forward = Callable[[int, bytes], None]
 
 
 def request(operation: str, **arguments: object) -> bytes:
@@ -54,15 +55,21 @@ class Link:
         self._lock = threading.RLock()
         self.duplex.start()
 
-    def open(self, payload: bytes, forward: Callable[[int, bytes], None] | None = None) -> "Channel":
-        """Sends a `request`. With `forward`, frames go there as they arrive, for someone else to consume."""
+    def open(
+        self, payload: bytes, forward: Forward | None = None, on_close: Callable[[], None] | None = None
+    ) -> "Channel":
+        """Sends a `request`.
+
+        With `forward`, frames go there as they arrive, for someone else to consume, and the channel closes itself
+        just before the last.
+        """
         with self._lock:
-            channel = Channel(self, next(self._numbers) % 2**32, forward)
+            channel = Channel(self, next(self._numbers) % 2**32, forward, on_close)
             if self.loss:
                 channel.deliver(LOST, str(self.loss).encode())
             else:
                 self._channels[channel.number] = channel
-        channel.post(wire.CALL, payload)
+        self.duplex.send(wire.frame(wire.CALL, channel.number, payload))
         return channel
 
     def end(self, loss: ComputerLost) -> ComputerLost:
@@ -108,13 +115,15 @@ class Link:
 class Channel:
     """One operation. One thread or task may receive while another sends, and any may close it."""
 
-    def __init__(self, link: Link, number: int, forward: Callable[[int, bytes], None] | None = None) -> None:
+    def __init__(
+        self, link: Link, number: int, forward: Forward | None = None, on_close: Callable[[], None] | None = None
+    ) -> None:
         self.link = link
         self.number = number
-        self.on_close: Callable[[], None] | None = None
         self.finished = False
         self.cancelled = False
         self._forward = forward
+        self._on_close = on_close
         self._inbox: Mailbox[Frame] = Mailbox()
         self._room: Mailbox[bool] = Mailbox()
         self._reply = bytearray()
@@ -145,6 +154,8 @@ class Channel:
         ends = kind in (wire.DONE, wire.FAIL, LOST)
         self.finished |= ends
         if self._forward:
+            if ends:
+                self.close()
             return self._forward(kind, payload)
         if kind != wire.CREDIT:
             self._inbox.put((kind, payload))
@@ -240,6 +251,6 @@ class Channel:
         if not self.finished:
             self.cancel()
             self._inbox.put((LOST, b""))
-        on_close, self.on_close = self.on_close, None
+        on_close, self._on_close = self._on_close, None
         if on_close:
             on_close()

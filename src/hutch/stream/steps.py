@@ -43,9 +43,9 @@ class Blocking(Step[T]):
         self.block = function  # type: ignore[method-assign]
 
     async def suspend(self) -> T:
-        import asyncio
+        from hutch.stream.threads import submit
 
-        return await asyncio.to_thread(self.block)
+        return await submit(self.block)
 
 
 class Foreign(Step[T]):

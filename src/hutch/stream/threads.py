@@ -1,6 +1,7 @@
 """Blocking work on behalf of an asyncio task, which may be cancelled."""
 
 import asyncio
+import contextvars
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,10 @@ TICK = 0.25
 _THREADS = ThreadPoolExecutor(max_workers=2048, thread_name_prefix="hutch request")
 
 
+def submit(work: Callable[[], T]) -> asyncio.Future[T]:
+    return asyncio.get_running_loop().run_in_executor(_THREADS, contextvars.copy_context().run, work)
+
+
 async def in_thread(work: Callable[[], T], meanwhile: Callable[[], Awaitable[object]] | None = None) -> T:
     """Runs `work`, and `meanwhile` at every tick until it is done.
 
@@ -27,7 +32,7 @@ async def in_thread(work: Callable[[], T], meanwhile: Callable[[], Awaitable[obj
         INTERRUPT.set(interrupt)
         return work()
 
-    future = asyncio.get_running_loop().run_in_executor(_THREADS, interruptible)
+    future = submit(interruptible)
     try:
         while meanwhile and not (await asyncio.wait([future], timeout=TICK))[0]:
             await meanwhile()
