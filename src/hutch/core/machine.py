@@ -209,6 +209,8 @@ class Machine:
         news, self.pending = self.pending | news, {}
         if self._folder and ending.cwd:
             self._folder.note_footing(ending.operation, ending.cwd)
+        if self._folder and ending.errors:
+            news |= self._folder.hints(ending.errors)
         if self._network and (refusals := self._network.refusals()):
             news["network"] = " ".join(refusals)
         return news

@@ -1,5 +1,6 @@
 """What a workspace may ask of the guest."""
 
+import errno
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,12 +18,16 @@ from hutch.workspace import Entry, Mount
 
 _MAX_IN_USE = 100_000
 _SLOW_DISK = 600.0
+_RENAME_HINT = (
+    "A folder of the user's cannot be renamed in one step here. Use `mv OLD NEW`, or shutil.move in Python. "
+    "In place of `git mv`, use `mv OLD NEW && git add -A OLD NEW`."
+)
 
 
 class GuestFolder:
     def __init__(self, sandbox: Sandbox, overlays: Sequence[Mount]) -> None:
         self._overlay = overlays[0] if overlays else None
-        self._footings: dict[str, tuple[str, object]] = {}
+        self._footings: dict[str, tuple[str, object]] = {}  # each resident's folder, and what the host has there
         self._sandbox = sandbox
         self.refresh = sandbox.refresh
 
@@ -33,22 +38,40 @@ class GuestFolder:
     def note_footing(self, resident: str, cwd: str) -> None:
         """Notes which of the user's subfolders the shell or the interpreter stands in."""
         if self._overlay and cwd.startswith(f"{self._overlay.target}/") and "/.." not in cwd:
-            path = f"{self._overlay.source}{cwd.removeprefix(self._overlay.target)}"
-            if self._footings.get(resident, ("",))[0] != path:
-                self._footings[resident] = path, _identity(path)
+            if self._footings.get(resident, ("",))[0] != cwd:
+                self._footings[resident] = cwd, self._identity(cwd)
         else:
             self._footings.pop(resident, None)
 
     def catch_up(self) -> None:
-        """Shows the user's edits. A refresh misses a replaced folder for as long as a process stands in it."""
-        if not self._footings:
-            return self.refresh()
-        footings = {resident: (path, _identity(path)) for resident, (path, _) in list(self._footings.items())}
-        if footings == self._footings:
-            return self.refresh()
-        self._footings = footings
-        with self.stepped_out():
-            pass
+        """A refresh misses a replaced folder for as long as a process stands in it, so the residents step out."""
+        if self._footings:
+            footings = {resident: (cwd, self._identity(cwd)) for resident, (cwd, _) in list(self._footings.items())}
+            if footings != self._footings:
+                self._footings = footings
+                with self.stepped_out():
+                    pass
+
+    def _identity(self, cwd: str) -> object:
+        """An inode's number alone would not do, since a new folder often gets that of the one just removed."""
+        assert self._overlay
+        try:
+            status = os.lstat(f"{self._overlay.source}{cwd.removeprefix(self._overlay.target)}")
+        except (OSError, ValueError):
+            return None
+        return status.st_ino, status.st_ctime_ns
+
+    def standing_in(self) -> set[str]:
+        return {cwd for cwd, _ in list(self._footings.values())}
+
+    def in_use_at_rest(self) -> list[str] | None:
+        with self._open("marks.in_use_at_rest") as channel:
+            at_rest, in_use = run(channel.reply((int, [str])))
+        return list(in_use) if at_rest else None
+
+    def hints(self, errors: str) -> dict[str, str]:
+        """Notices for a call that failed with these errors."""
+        return {"rename": _RENAME_HINT} if self._overlay and os.strerror(errno.EXDEV) in errors else {}
 
     def _open(self, operation: str, **arguments: object) -> Channel:
         return self._link.open(request(operation, **arguments))
@@ -88,12 +111,3 @@ class GuestFolder:
     def remove(self, paths: Iterable[str], folder: str) -> None:
         with self._open("files.purge", paths=[posixpath.join(folder, path) for path in paths]) as channel:
             run(channel.reply((), _SLOW_DISK))
-
-
-def _identity(path: str) -> object:
-    """An inode's number alone would not do, since a new folder often gets that of the one just removed."""
-    try:
-        status = os.lstat(path)
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_ctime_ns

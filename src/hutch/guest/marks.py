@@ -103,8 +103,11 @@ class Marks:
                 await resident.step_back()
                 resident.lock.release()
 
-    async def at_rest(self, channel: Channel) -> bool:
-        return not (self._shell.lock.held or self._interpreter.lock.held or self._bystanders())
+    async def in_use_at_rest(self, channel: Channel) -> object:
+        """Returns whether nothing is running, and if so the paths in use."""
+        if self._shell.lock.held or self._interpreter.lock.held or self._bystanders():
+            return 0, []
+        return 1, list(self._paths_in_use())
 
     def _paths_in_use(self) -> set[str]:
         paths = set()

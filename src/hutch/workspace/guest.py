@@ -30,6 +30,12 @@ class Guest(Protocol):
     def refresh(self) -> None:
         """Make the overlays forget what they have looked up, except for entries that are in use."""
 
+    def standing_in(self) -> set[str]:
+        """The overlay's subfolders in which the last calls left the shell and the interpreter. It asks nothing."""
+
+    def in_use_at_rest(self) -> Iterable[str] | None:
+        """The absolute paths that are in use, or None while any call or job is running."""
+
     def stepped_out(self) -> AbstractContextManager[Iterable[str]]:
         """Move the shell and the interpreter out of the folder for the block, and refresh before they go back.
 

@@ -9,6 +9,8 @@ from collections.abc import Iterator
 
 MODIFY, ATTRIB, MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x2, 0x4, 0x40, 0x80, 0x100, 0x200
 NAMES = MOVED_FROM | MOVED_TO | CREATE | DELETE
+ANY_CHANGE = NAMES | MODIFY | ATTRIB
+DONT_FOLLOW = 0x2000000
 OVERFLOW = -1  # in place of a watch: events were lost
 
 _EVENT = struct.Struct("iIII")
@@ -21,8 +23,8 @@ class Inotify:
         self._poll = select.poll()
         self._poll.register(self._descriptor, select.POLLIN)
 
-    def watch(self, folder: int, events: int) -> int:
-        return _checked(_libc.inotify_add_watch(self._descriptor, b"/proc/self/fd/%d" % folder, events))
+    def watch(self, path: str, events: int) -> int:
+        return _checked(_libc.inotify_add_watch(self._descriptor, os.fsencode(path), events))
 
     def has_events(self) -> bool:
         return bool(self._poll.poll(0))

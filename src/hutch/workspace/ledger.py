@@ -59,6 +59,10 @@ class Ledger:
             self.set(path, record)
         self._appendable = False
 
+    @property
+    def has_unsaved(self) -> bool:
+        return bool(self._unsaved)
+
     def save(self) -> None:
         if not self._unsaved:
             return

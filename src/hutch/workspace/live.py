@@ -67,6 +67,8 @@ class LiveWorkspace(Workspace):
                 self._view.before_call()
             finally:
                 self._lock.release()
+        else:
+            self._view.refresh()
 
     def after_call(self) -> None:
         if self._lock.acquire(blocking=False):

@@ -9,6 +9,7 @@ from hutch.errors import HutchError
 from hutch.workspace import inotify, paths
 from hutch.workspace.descriptors import unless_gone
 from hutch.workspace.edits import Edits, compare
+from hutch.workspace.freshness import Freshness
 from hutch.workspace.guest import Guest, Mount
 from hutch.workspace.stage import Stage
 from hutch.workspace.state import CLOCK_TICK_NS
@@ -33,6 +34,7 @@ class OverlayView(View):
             restage(stage, compare(stage), whiteouts=True)
         stage.ledger.complete_ns = time.time_ns()
         self.mounts = [self._mount(number, *pair) for number, pair in enumerate(self._targets.items())]
+        self._freshness = Freshness(self.mounts, {f"{stage.host.root}/{path}" for path in masked})
         if git_file := stage.layout.git_file:
             self.mounts.append(Mount(stage.host.root / git_file, str(stage.host.root / git_file)))
 
@@ -56,6 +58,15 @@ class OverlayView(View):
             guest.refresh()
 
     def before_call(self) -> None:
+        self.after_call()
+        if self._guest:
+            self._freshness.ensure(self._guest)
+
+    def refresh(self) -> None:
+        if guest := self._guest:
+            guest.refresh()
+
+    def after_call(self) -> None:
         """Note what was taken over since the last look, before the user has had time to change it."""
         now = time.time_ns()
         try:
@@ -68,8 +79,6 @@ class OverlayView(View):
             self._missed = True  # the next full look reports it
         if not self._missed:
             self.stage.ledger.complete_ns = now
-
-    after_call = before_call
 
     def _is_empty(self) -> bool:
         """Whether the sandbox has taken nothing over. As a rule that takes one system call."""
@@ -95,11 +104,24 @@ class OverlayView(View):
         for path in sorted(taken):
             if taken.isdisjoint(paths.ancestors(path)):
                 self._survey.path(path)
-        for path in sorted(touched[self.stage.host]):
-            follow(self.stage, path)
-        self.stage.ledger.save()
-        if touched[self.stage.host] and self._guest:
-            self._guest.refresh()
+        with self._following():
+            for path in sorted(touched[self.stage.host]):
+                follow(self.stage, path)
+
+    @contextmanager
+    def _following(self) -> Iterator[None]:
+        """For a block that may carry the user's edits into `upper`, behind the overlay's back."""
+        ledger = self.stage.ledger
+        ledger.save()
+        try:
+            yield
+        except BaseException:
+            self._freshness.doubt()
+            raise
+        if ledger.has_unsaved:
+            self._freshness.doubt()
+            self.refresh()
+            ledger.save()
 
     def collect(self) -> None:
         now = time.time_ns()
@@ -109,9 +131,9 @@ class OverlayView(View):
         except BaseException:
             self._missed = True
             raise
-        follow_everything(self.stage)
         self.stage.ledger.complete_ns = now
-        self.stage.ledger.save()
+        with self._following():
+            follow_everything(self.stage)
 
     def _watch(self, folder: str) -> None:
         if not self._inotify and not folder and self._is_empty():
@@ -119,9 +141,9 @@ class OverlayView(View):
         stage = self.stage
         try:
             self._inotify = self._inotify or inotify.Inotify()
-            for tree, events in (stage.upper, 0), (stage.host, inotify.MODIFY | inotify.ATTRIB):
+            for tree, events in (stage.upper, inotify.NAMES), (stage.host, inotify.ANY_CHANGE):
                 with unless_gone(), tree.folder(folder) as descriptor:
-                    self._watches[self._inotify.watch(descriptor, inotify.NAMES | events)] = tree, folder
+                    self._watches[self._inotify.watch(f"/proc/self/fd/{descriptor}", events)] = tree, folder
         except OSError:  # out of watches: bases are then noted late, which can only add conflicts
             self._missed = True
 
@@ -143,6 +165,7 @@ class OverlayView(View):
             yield
 
     def show(self, edits: Edits) -> None:
+        self._freshness.doubt()
         busy = self._prepare_busy(self._guest, edits) if self._guest else set()
         restage(self.stage, edits, whiteouts=True, busy=busy)
         self._survey.everything()
@@ -171,6 +194,7 @@ class OverlayView(View):
             self.collect()
         finally:
             super().close()
+            self._freshness.close()
             if self._inotify:
                 self._inotify.close()
                 self._inotify = None

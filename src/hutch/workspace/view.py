@@ -27,10 +27,13 @@ class View:
         self._guest = guest
 
     def before_call(self) -> None:
-        """Runs before every call, so it must be quick and must not wait for the guest."""
+        """Runs before a call, so it must be quick."""
+
+    def refresh(self) -> None:
+        """Make the sandbox look at the folder anew. Unlike the rest, this needs no lock."""
 
     def after_call(self) -> None:
-        """Runs after every call, on the same terms."""
+        """Runs after a call. It must be quick too, and must not wait for the guest."""
 
     def collect(self) -> None:
         """Bring the stage up to date with the sandbox, and the sandbox with the user's edits."""

@@ -1,0 +1,118 @@
+"""Calls go without a refresh of the overlay while the user's folder is quiet, and no edit is missed for that."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from hutch.backends.local.sandbox import LocalSandbox
+from hutch.workspace import freshness, watch
+from tests.workspace.folders import SANDBOX_GIT, commit_all, fill, git, run
+
+
+@pytest.fixture
+def staging():
+    return "overlay"
+
+
+@pytest.fixture(autouse=True)
+def refreshes(monkeypatch):
+    seen, refresh = [], LocalSandbox.refresh
+    monkeypatch.setattr(LocalSandbox, "refresh", lambda sandbox: (seen.append(sandbox), refresh(sandbox)))
+    monkeypatch.setattr(freshness, "PAUSE_SECONDS", 0)
+    monkeypatch.setattr(freshness, "_REST", 0)
+    return seen
+
+
+@pytest.fixture
+def settles(refreshes):
+    def settles(pc, command=":", tries=500):
+        """Whether the command comes to run with no refresh."""
+        for _ in range(tries):
+            refreshes.clear()
+            pc.shell(command)
+            if not refreshes:
+                return True
+            time.sleep(0.01)
+        return False
+
+    return settles
+
+
+def replace(file, text):
+    fill(file.parent, {"draft": text})
+    (file.parent / "draft").replace(file)
+
+
+def append(file, text):
+    with file.open("a") as stream:
+        stream.write(text)
+
+
+def test_each_kind_of_edit_shows_at_the_next_call(start, folder, tmp_path, settles):
+    os.link(folder / "b.txt", tmp_path / "other name")
+    pc = start()
+    for edit, command, expected in [
+        (lambda: replace(folder / "d/x", "new"), "cat d/x", "new"),
+        (lambda: fill(folder, {"e/f/g": "made"}), "cat e/f/g", "made"),
+        (lambda: fill(folder, {"e/f/h": "in a new folder"}), "cat e/f/h", "in a new folder"),
+        (lambda: (folder / "d/y").unlink(), "test -e d/y || printf gone", "gone"),
+        (lambda: (folder / "e").rename(folder / "moved"), "cat moved/f/g", "made"),
+        (lambda: (folder / "a.txt").chmod(0o755), "test -x a.txt && printf runs", "runs"),
+        (lambda: append(folder / "a.txt", "more"), "cp a.txt copy; cat copy; rm copy", "a\nmore"),
+        (lambda: append(tmp_path / "other name", "more"), "cp b.txt copy; cat copy; rm copy", "b\nmore"),
+    ]:
+        assert settles(pc, command)
+        edit()
+        assert run(pc, command) == expected
+
+
+def test_the_sandboxs_own_work_costs_no_refresh(pc, refreshes, settles):
+    run(pc, "cd d")
+    assert settles(pc)
+    run(pc, "echo 1 > x; mkdir new; rm y")
+    pc.changes()
+    pc.checkpoint()
+    run(pc, "ls")
+    assert not refreshes
+
+
+@pytest.mark.parametrize(("hold", "release"), [("exec 7< d/x", "exec 7<&-"), ("sleep 60 < d/x &", "kill $!; wait")])
+def test_a_file_that_was_in_use_is_new_once_it_is_free(pc, folder, settles, hold, release):
+    assert settles(pc)
+    run(pc, f"{hold}\nsleep 0.05")
+    replace(folder / "d/x", "new")
+    assert not settles(pc, tries=10)
+    run(pc, release)
+    assert run(pc, "cat d/x") == "new"
+    assert settles(pc)
+
+
+def test_a_folder_replaced_under_the_shell_is_new_once_it_leaves(pc, folder, settles):
+    def replace_folder(_):
+        shutil.rmtree(folder / "d")
+        fill(folder, {"d/z": ""})
+
+    pc.shell("cd d; echo in; sleep 0.2", on_output=replace_folder)
+    assert settles(pc)
+    run(pc, "cd ..")
+    assert run(pc, "ls d") == "z\n"
+
+
+@pytest.mark.parametrize(("name", "value"), [("SHARE_OF_WATCHES", 0), ("_LOCAL", set())])
+def test_with_no_watch_every_call_refreshes(pc, folder, settles, monkeypatch, name, value):
+    monkeypatch.setattr(watch, name, value)
+    assert not settles(pc, "cat a.txt", tries=10)
+    replace(folder / "a.txt", "new")
+    assert run(pc, "cat a.txt") == "new"
+
+
+def test_a_refused_rename_names_the_way_that_works(start, folder):
+    commit_all(folder)
+    pc = start()
+    assert "`mv OLD NEW && git add -A OLD NEW`" in pc.shell("git mv d lib").notice
+    assert "shutil.move" in pc.python("import os; os.rename('d', 'lib')").notice
+    run(pc, f"mv d lib && git add -A d lib && {SANDBOX_GIT} commit -qm moved")
+    pc.apply()
+    assert git(folder, "show", "--name-status", "--format=").split()[:3] == ["R100", "d/x", "lib/x"]
