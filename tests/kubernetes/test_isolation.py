@@ -37,10 +37,10 @@ def test_one_computer_cannot_reach_anothers_port(make_computer, namespace):
 
 def test_code_runs_restricted_and_a_namespace_that_forbids_the_seal_gets_no_open_pod(make_computer, namespace, objects):
     kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
-    with pytest.raises(StartError, match=r"(?s)violates PodSecurity.*NetworkPolicy"):
+    with pytest.raises(StartError, match=r"(?s)violates PodSecurity.*network_policy: true"):
         make_computer().start()
     assert objects() == []
-    pc = make_computer(network=True, memory="128m", cpus=1)
+    pc = make_computer(network=True, memory="128m", cpus=2 / 3)
     status = pc.shell("cat /proc/self/status").stdout
     for line in ("Uid:\t1000\t", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2"):
         assert line in status

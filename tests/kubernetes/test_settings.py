@@ -4,7 +4,7 @@ import pytest
 
 from hutch import Computer
 from hutch.backends import load
-from hutch.backends.kubernetes import KubernetesBackend, manifest, record
+from hutch.backends.kubernetes import KubernetesBackend, manifest, reasons, record
 from hutch.errors import BackendUnavailable, OptionError
 from hutch.options import Options
 
@@ -57,6 +57,7 @@ def test_the_folder_covers_none_of_the_images_system(folder, mount):
         {"limits": {"memory": "1Gi"}},
         {"node_selector": {"a": True}},
         {"queue_timeout": 0},
+        {"network_policy": "no"},
         {"pod_template": {"containers": []}},
         {"pod_template": {"spec": {"hostNetwork": True}}},
     ],
@@ -93,9 +94,20 @@ def test_the_file_is_read_as_people_save_it(tmp_path, monkeypatch):
             load("kubernetes")
 
 
-def test_a_job_holds_no_variable():
-    options = Options.parse(name="a", env={"KEY": "hunter2"}, network=["example.com"])
+def test_a_job_holds_no_credentials_but_can_tell_them_apart():
+    secret = {"env": {"KEY": "hunter2"}, "requirements": ["a @ https://me:hunter2@example.com/a.whl"]}
+    options = Options.parse(name="a", network=["example.com"], **secret)
     job = manifest.job(options, KubernetesBackend())
     assert "hunter2" not in str(job)
     held, machine = record.read(job, options)
-    assert (held.env, held.network, machine) == (options.env, options.network, None)
+    assert (held.env, held.requirements, held.network) == (options.env, options.requirements, options.network)
+    assert machine is None
+    other = Options.parse(name="a", env={"KEY": "b"}, requirements=["b"])
+    held, _ = record.read(job, other)
+    assert held.env != other.env and held.requirements != other.requirements
+
+
+@pytest.mark.parametrize(("message", "is_hopeless"), [("not found", True), ("pull QPS exceeded", False)])
+def test_a_pull_that_the_kubelet_only_put_off_is_waited_for(message, is_hopeless):
+    container = {"name": "computer", "state": {"waiting": {"reason": "ErrImagePull", "message": message}}}
+    assert bool(reasons.ending({"metadata": {}, "status": {"containerStatuses": [container]}})) == is_hopeless

@@ -49,6 +49,37 @@ joiner.close()
 """
 """The start of the pod's first process, which gives the loader the first stream to read the guest from."""
 
+DOOR_PORT = 31279
+WAIT_AT_DOOR = f"""
+import socket
+both = {{"family": socket.AF_INET6, "dualstack_ipv6": True}} if socket.has_dualstack_ipv6() else {{}}
+with socket.create_server(("", {DOOR_PORT}), backlog=128, **both):
+    exec({WAIT!r}, {{}})
+"""
+"""As `WAIT`, and until then there is a port at which to `KNOCK`."""
+
+KNOCK = """
+import socket, sys, time
+def knock(host, _, port):
+    door = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    door.setblocking(False)
+    door.connect_ex((host, int(port)))
+    return door
+def has_opened(door):
+    try:
+        return door.getpeername()
+    except OSError:
+        return False
+for _ in range(3):
+    doors = {place: knock(*place.rpartition(":")) for place in sys.argv[1:]}
+    time.sleep(1.5)
+    answered = [place for place in doors if has_opened(doors[place])]
+    if not answered:
+        break
+print(*answered)
+"""
+"""Prints which of its arguments take connections, once a new policy has had some seconds to take effect."""
+
 JOIN = f"""
 import _socket as socket, os, struct, time
 guest = socket.socket(socket.AF_UNIX)

@@ -1,28 +1,29 @@
 """The Kubernetes backend: a computer is the one pod of a Job. The cluster schedules it and holds all that is known."""
 
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property
 
-from hutch.backends.base import Finding, Plan, Sandbox
+from hutch.backends.base import Finding, Plan
 from hutch.backends.container import mounts
 from hutch.backends.container.sandbox import OWN_FOLDER
-from hutch.backends.kubernetes import manifest, reasons, record, settings
+from hutch.backends.kubernetes import manifest, policy, reasons, record, settings
 from hutch.backends.kubernetes.job import POLL, Job
-from hutch.backends.kubernetes.kubectl import ClusterError, Kubectl
+from hutch.backends.kubernetes.kubectl import ClusterError, Kubectl, Object
 from hutch.backends.kubernetes.sandbox import PodSandbox
 from hutch.backends.shared import Found, NameTaken, SharedBackend
 from hutch.errors import HutchError, OptionError, StartError
 from hutch.options import Options
 
 _IMPOSSIBLE = {
-    "live": "a pod cannot mount your folder. Leave it out, and the folder is copied",
-    "read": "a pod cannot mount your files. Use files.upload, or a volume in pod_template",
+    "live": "a pod cannot mount your folder. Leave it out: the folder is copied, and apply brings changes back",
+    "read": "a pod cannot mount your files. Use workdir, files.upload, or a volume in pod_template",
     "dockerfile": "a cluster builds no images. Push the image to a registry, and name it with image",
-    "requirements": "a cluster builds no images. Install them in your image, or allow an index and run pip",
-    "processes": "only a node's kubelet can limit a pod's processes, with podPidsLimit",
+    "processes": "only a node's kubelet can limit a pod's processes, with podPidsLimit. Leave it out, and set that",
 }
+_EARLY_TRIES = (0.15, 0.1)
+"""The pauses before them, in seconds."""
 _TIME_TO_DIE = 10.0
 
 
@@ -44,21 +45,43 @@ class KubernetesBackend(settings.Settings, SharedBackend):
         image, runtime = options.image or self.image, options.runtime or self.runtime_class
         return replace(options, image=image, runtime=runtime, processes=None)
 
-    def start(self, plan: Plan) -> Sandbox:
+    def start(self, plan: Plan) -> PodSandbox:
         if plan.existing:
-            try:
-                return PodSandbox(plan.existing, plan)
-            except HutchError as error:
-                if plan.existing.await_ending():  # at this very moment
-                    raise NameTaken(str(error)) from None
-                raise
-        job = self._create(plan.options)
+            return _attach(plan.existing, plan)
+        options = plan.options
+        with ExitStack() as on_failure:
+            job = self._create(options)
+            on_failure.callback(job.abandon)
+            options.progress(f"Starting the Job {job.name}")
+            sandbox = self._boot_under_policy(job, plan) if self.proves(options) else self._boot(job, plan)
+            on_failure.callback(sandbox.stop)
+            if options.requirements:
+                from hutch.backends.kubernetes import packages
+
+                packages.give(job, options, self, replace(self, gpus=0).start)
+            job.mark_started()
+            sandbox.keep()
+            on_failure.pop_all()
+        return sandbox
+
+    def _boot(self, job: Job, plan: Plan) -> PodSandbox:
+        """A kubelet looks at its containers once a second, so the computer's runs well before the pod says so."""
+        job.wait_for(reasons.is_about_to_run)
+        for pause in () if reasons.is_running(job.pod) else _EARLY_TRIES:
+            time.sleep(pause)
+            with suppress(ClusterError):
+                return PodSandbox(job, plan, self.seals(plan.options))
+        job.wait_for(reasons.is_running)
+        return PodSandbox(job, plan, self.seals(plan.options))
+
+    def _boot_under_policy(self, job: Job, plan: Plan) -> PodSandbox:
+        policy.require(self._kubectl, job.body["spec"]["template"]["metadata"]["labels"])
+        witness = self._job(self._kubectl.create(manifest.witness(plan.options, self)))
         try:
-            job.wait_for_pod(plan.options, self)
-            return PodSandbox(job, plan)
-        except BaseException:
-            job.abandon()
-            raise
+            policy.prove(job, witness)
+        finally:
+            witness.abandon()
+        return PodSandbox(job, plan)
 
     def _create(self, options: Options) -> Job:
         job = self._job_of(options.name) if options.name and options.workdir else None
@@ -66,17 +89,20 @@ class KubernetesBackend(settings.Settings, SharedBackend):
         if job and (record.read(job.body, options)[1] == record.this_machine() or job.ending()):
             job.delete()
         try:
-            return Job(self._kubectl, self._kubectl.create(manifest.job(options, self)))
+            return self._job(self._kubectl.create(manifest.job(options, self, has_door=self.proves(options))))
         except ClusterError as error:
             if error.reason != "AlreadyExists":
-                raise
+                raise StartError(f"{error}{reasons.seal_advice(str(error))}") from None
         raise NameTaken(
             f"A computer named {options.name!r} already runs in the cluster, and not on this machine's folder. "
             "Choose another name, or remove it with `hutch rm`."
         )
 
+    def _job(self, body: Object) -> Job:
+        return Job(self._kubectl, self, body)
+
     def _job_of(self, name: str) -> Job | None:
-        return next((Job(self._kubectl, body) for body in self._kubectl.get("job", record.job_name(name))), None)
+        return next(map(self._job, self._kubectl.get("job", record.job_name(name))), None)
 
     def find(self, options: Options) -> Found:
         name = str(options.name)
@@ -122,6 +148,15 @@ class KubernetesBackend(settings.Settings, SharedBackend):
             detail, _, fix = str(error).partition("\n")
             return [Finding(self.name, False, detail, fix)]
         return [Finding(self.name, True, f"kubectl points at {where}. Try it: hutch run --backend kubernetes true")]
+
+
+def _attach(job: Job, plan: Plan) -> PodSandbox:
+    try:
+        return PodSandbox(job, plan)
+    except HutchError as error:
+        if job.await_ending():  # at this very moment
+            raise NameTaken(str(error)) from None
+        raise
 
 
 def configured() -> KubernetesBackend:

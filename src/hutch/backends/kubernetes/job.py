@@ -1,32 +1,31 @@
-"""One Job in the cluster: waiting for its pod, asking after it, and deleting it."""
+"""One Job in the cluster: waiting for its pod, running a command there, asking after it, and deleting it."""
 
 import json
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import IO
 
 from hutch.backends.kubernetes import manifest, reasons
-from hutch.backends.kubernetes.kubectl import ClusterError, Kubectl, Object
+from hutch.backends.kubernetes.kubectl import PATIENCE, ClusterError, Kubectl, Object
 from hutch.backends.kubernetes.settings import Settings
 from hutch.errors import StartError
-from hutch.options import Options
 
 POLL = 0.25
 _STATUS_LAG = 5.0
 _WAIT_LONGER = "To wait for room, as a cluster that adds nodes needs, raise queue_timeout."
-_NO_SEAL = (
-    "hutch turns the network off with an init container that runs as root with NET_ADMIN, and it does not rely on a "
-    "NetworkPolicy, which a cluster may accept and not enforce. Use a namespace that admits that container, or pass "
-    "network=True and restrict the pods yourself."
-)
 
 
 class Job:
-    def __init__(self, kubectl: Kubectl, body: Object) -> None:
+    def __init__(self, kubectl: Kubectl, settings: Settings, body: Object) -> None:
         self.kubectl = kubectl
         self.body = body
         self.name, self.uid = body["metadata"]["name"], body["metadata"]["uid"]
-        self.pod = ""
+        self.pod: Object = {}
+        """As it was last seen."""
+        self._settings = settings
         self._selector = f"--selector=batch.kubernetes.io/controller-uid={self.uid}"
+        self._began = time.monotonic()
 
     @property
     def is_starting(self) -> bool:
@@ -36,34 +35,38 @@ class Job:
         patch = {"metadata": {"uid": self.uid}, "spec": {"activeDeadlineSeconds": None}}
         self.kubectl.run("patch", "job", self.name, "--type=merge", f"--patch={json.dumps(patch)}")
 
-    def wait_for_pod(self, options: Options, settings: Settings) -> None:
-        began, pod, next_check = time.monotonic(), None, 0.0
-        while True:
+    def exec_arguments(self, command: list[str]) -> list[str]:
+        return ["exec", "--stdin", f"--container={manifest.COMPUTER}", self.pod["metadata"]["name"], "--", *command]
+
+    def run(self, command: list[str], stdin: IO[bytes] | None = None, patience: float = PATIENCE) -> str:
+        return self.kubectl.run(*self.exec_arguments(command), stdin=stdin, patience=patience)
+
+    def wait_for(self, is_ready: Callable[[Object], bool]) -> None:
+        """Returns once this is true of the pod, or raises `StartError` with the reason why it will not be."""
+        next_check = 0.0
+        while not (self.pod and is_ready(self.pod)):
             with self.kubectl.watching("pods", self._selector) as versions:
                 for version in versions:
-                    if version and not pod:
-                        options.progress(f"Starting the pod {version['metadata']['name']}")
-                    pod, waited = version or pod, time.monotonic() - began
-                    if pod and (why := reasons.ending(pod)):
+                    self.pod, waited = version or self.pod, time.monotonic() - self._began
+                    if version and (why := reasons.ending(version)):
                         raise StartError(f"The computer's pod {why}.")
-                    if pod and reasons.is_running(pod):
-                        self.pod = pod["metadata"]["name"]
+                    if version and is_ready(version):
                         return
                     if not version and waited > next_check:
                         next_check = min(1.5 * waited, waited + 10)  # a busy cluster is not helped by questions
-                        self._check_progress(pod, waited > settings.queue_timeout, waited > settings.start_timeout)
+                        self._check_progress(waited)
             time.sleep(POLL)  # the server ends a watch now and then
 
-    def _check_progress(self, pod: Object | None, is_tired: bool, is_late: bool) -> None:
-        if pod is None and (refusal := self._warning(self.uid)):
-            if "exceeded quota" not in refusal:
-                fix = f"\n{_NO_SEAL}" if manifest.SEAL in refusal else ""
-                raise StartError(f"Kubernetes refused the computer's pod: {refusal}{fix}")
+    def _check_progress(self, waited: float) -> None:
+        pod, is_tired = self.pod, waited > self._settings.queue_timeout
+        if not pod and (refusal := self._warning(self.uid)):
+            if not reasons.is_for_want_of_quota(refusal):
+                raise StartError(f"Kubernetes refused the computer's pod: {refusal}{reasons.seal_advice(refusal)}")
             if is_tired:
                 raise StartError(f"Kubernetes refused the computer's pod: {refusal}\n{_WAIT_LONGER}")
         if pod and is_tired and (why := reasons.unscheduled(pod)):
             raise StartError(f"No node can take the computer's pod ({why})\n{_WAIT_LONGER}")
-        if is_late:
+        if waited > self._settings.start_timeout:
             warning = pod and self._warning(pod["metadata"]["uid"])
             raise StartError(f"The computer's pod did not start within start_timeout. {warning or ''}".strip())
 
@@ -81,11 +84,11 @@ class Job:
     def ending(self) -> str | None:
         """Why the computer has ended, as the end of a sentence about its pod. None while it has not."""
         for pod in self.kubectl.get("pods", self._selector):
-            self.pod = pod["metadata"]["name"]
+            self.pod = pod
             return reasons.ending(pod)
         for job in self.kubectl.get("job", self.name):
             if job["metadata"]["uid"] == self.uid:
-                return reasons.job_ending(job) or (None if not self.pod else "was deleted")
+                return reasons.job_ending(job) or (None if self.is_starting and not self.pod else "was deleted")
         return "was deleted"
 
     def delete(self) -> None:

@@ -8,13 +8,13 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import IO, Any
 
 from hutch.errors import BackendUnavailable, StartError
 
 Object = dict[str, Any]
 
-_PATIENCE = 60.0
+PATIENCE = 60.0
 _GLANCE = 1.0
 
 
@@ -22,8 +22,10 @@ class ClusterError(StartError):
     """The cluster refused a request, or did not answer."""
 
     def __init__(self, said: str) -> None:
-        line = said.strip().rpartition("\n\n")[2].splitlines()[-1:] or ["kubectl gave no reason"]
-        parts = re.fullmatch(r"(?:Error from server(?: \((\w+)\))?: |error: )?(?:error when [^:]*: )?(.*)", line[0])
+        # A command that was run in a pod has said more than kubectl's last line about its status.
+        lines = [line for line in said.strip().splitlines() if not line.startswith("command terminated with")]
+        line = lines[-1] if lines else said.strip() or "kubectl gave no reason"
+        parts = re.fullmatch(r"(?:Error from server(?: \((\w+)\))?: |error: )?(?:error when [^:]*: )?(.*)", line)
         assert parts
         self.reason, message = parts.groups("")
         fix = "\nThe Role in hutch's deploy/ folder lists what it needs." if "cannot " in message else ""
@@ -59,14 +61,18 @@ class Kubectl:
             )
         return None  # inside a cluster, kubectl uses the service account
 
-    def run(self, *arguments: str, body: Object | None = None) -> str:
+    def run(
+        self, *arguments: str, body: Object | None = None, stdin: IO[bytes] | None = None, patience: float = PATIENCE
+    ) -> str:
+        """The command reads `body`, as JSON, or else the file `stdin`."""
         try:
             done = subprocess.run(
-                [*self.command, *arguments], input=json.dumps(body) if body else "", env=self.env, timeout=_PATIENCE,
-                capture_output=True, encoding="utf-8", errors="replace", start_new_session=True,
+                [*self.command, *arguments], input=None if stdin else json.dumps(body) if body else "", stdin=stdin,
+                env=self.env, timeout=patience, capture_output=True, encoding="utf-8", errors="replace",
+                start_new_session=True,
             )  # fmt: skip
         except subprocess.TimeoutExpired:
-            raise ClusterError(f"nothing, for {_PATIENCE:g} s") from None
+            raise ClusterError(f"nothing, for {patience:g} s") from None
         except OSError as error:
             raise StartError(f"kubectl could not be run: {error}") from error
         if done.returncode:
@@ -84,29 +90,41 @@ class Kubectl:
         return objects
 
     @contextmanager
-    def watching(self, *arguments: str) -> Iterator[Iterator[Object | None]]:
-        """Each version of the selected objects as it comes, and None for each second in which none does."""
-        argv = [*self.command, "get", *arguments, "--watch", r'--output=jsonpath={@}{"\n"}']
+    def streaming(self, *arguments: str) -> Iterator[Iterator[bytes]]:
+        """The command's output as it comes, and no bytes for each second in which none does."""
+        argv = [*self.command, *arguments]
         with subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=self.env
-        ) as watcher:
+        ) as process:
             try:
-                yield _versions(watcher)
+                yield _pieces(process)
             finally:
-                watcher.kill()
+                process.kill()
+
+    @contextmanager
+    def watching(self, *arguments: str) -> Iterator[Iterator[Object | None]]:
+        """Each version of the selected objects as it comes, and None for each second in which none does."""
+        with self.streaming("get", *arguments, "--watch", r'--output=jsonpath={@}{"\n"}') as pieces:
+            yield _versions(pieces)
 
 
-def _versions(watcher: "subprocess.Popen[bytes]") -> Iterator[Object | None]:
-    assert watcher.stdout and watcher.stderr
-    poller, unfinished = select.poll(), b""
-    poller.register(watcher.stdout, select.POLLIN)
+def _pieces(process: "subprocess.Popen[bytes]") -> Iterator[bytes]:
+    assert process.stdout and process.stderr
+    poller = select.poll()
+    poller.register(process.stdout, select.POLLIN)
     while True:
         if not poller.poll(_GLANCE * 1000):
-            yield None
-        elif data := os.read(watcher.stdout.fileno(), 2**16):
-            *lines, unfinished = (unfinished + data).split(b"\n")
-            yield from map(json.loads, lines)
-        elif watcher.wait():
-            raise ClusterError(watcher.stderr.read().decode(errors="replace"))
+            yield b""
+        elif piece := os.read(process.stdout.fileno(), 2**16):
+            yield piece
+        elif process.wait():
+            raise ClusterError(process.stderr.read().decode(errors="replace"))
         else:
             return
+
+
+def _versions(pieces: Iterator[bytes]) -> Iterator[Object | None]:
+    unfinished = b""
+    for piece in pieces:
+        *lines, unfinished = (unfinished + piece).split(b"\n")
+        yield from map(json.loads, lines) if piece else [None]

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -11,13 +12,17 @@ from hutch.backends.container.sandbox import VERSION_CHECK
 from hutch.backends.kubernetes import record
 from hutch.backends.kubernetes.kubectl import Object
 from hutch.backends.kubernetes.settings import Settings
+from hutch.backends.local.paths import within_any
 from hutch.guest import pod
 from hutch.options import Options
 
 COMPUTER, SEAL = "computer", "network-off"
 """The names of containers."""
 LABEL = "hutch/computer"
+OFFLINE = {"hutch/network": "off"}
+"""The label of the pods that a NetworkPolicy is to cut off."""
 HOME = "/var/lib/hutch/home"
+PACKAGES = f"{HOME}/.local"
 
 _USER = 1000
 _TIME_TO_READ_WHY = 5
@@ -37,10 +42,22 @@ def python(script: str) -> list[str]:
     return ["python3", "-I", "-S", "-c", VERSION_CHECK + script]
 
 
-def job(options: Options, settings: Settings) -> Object:
-    labels = {LABEL: "named" if options.name else "unnamed"}
-    template = _merged({"metadata": {"labels": labels}, "spec": _pod(options, settings)}, settings.pod_template)
-    if options.network is not True:  # last, since the template's own may need the network
+def cpus(options: Options) -> float | None:
+    """Kubernetes counts in thousandths."""
+    return options.cpus and round(options.cpus, 3)
+
+
+def witness(options: Options, settings: Settings) -> Object:
+    """A pod with which to probe the policy of this computer's. It has a network, and never gets a guest."""
+    plain = replace(options, name=None, network=True, mount_at="/tmp/folder", read=())
+    return job(plain, replace(settings, gpus=0), has_door=True)
+
+
+def job(options: Options, settings: Settings, has_door: bool = False) -> Object:
+    labels = {LABEL: "named" if options.name else "unnamed", **(OFFLINE if settings.proves(options) else {})}
+    spec = _pod(options, settings, has_door)
+    template = _merged({"metadata": {"labels": labels}, "spec": spec}, settings.pod_template)
+    if settings.seals(options):  # last, since the template's own may need the network
         template["spec"]["initContainers"].append(_seal(options, settings))
     return {
         "apiVersion": "batch/v1",
@@ -62,9 +79,12 @@ def job(options: Options, settings: Settings) -> Object:
     }
 
 
-def _pod(options: Options, settings: Settings) -> Object:
+def _pod(options: Options, settings: Settings, has_door: bool) -> Object:
     *guest, loader = guest_command("python3")
-    computer = _container(COMPUTER, [*guest, VERSION_CHECK + pod.WAIT + loader], options, settings)
+    wait = pod.WAIT_AT_DOOR if has_door else pod.WAIT
+    computer = _container(COMPUTER, [*guest, VERSION_CHECK + wait + loader], options, settings)
+    if has_door:
+        computer["startupProbe"] = {"tcpSocket": {"port": pod.DOOR_PORT}, "periodSeconds": 1, "failureThreshold": 60}
     computer["env"] = [{"name": f"KUBERNETES_{name}", "value": ""} for name in _SERVICE_VARIABLES]
     volumes: Object = {"folder": {}, "home": {}, "scratch": {"medium": "Memory", "sizeLimit": options.scratch_size}}
     top, first = _writable_top(options.folder), []
@@ -77,6 +97,8 @@ def _pod(options: Options, settings: Settings) -> Object:
         first.append(_container("folder", ["mkdir", "/volume/folder"], options, settings))
         first[0]["volumeMounts"] = [{"name": "folder", "mountPath": "/volume"}]
         computer["volumeMounts"][0]["subPath"] = "folder"
+    for number, place in enumerate(_places_for_copies(options, [top, "/tmp"])):
+        computer["volumeMounts"].append({"name": "home", "mountPath": place, "subPath": f"copies-{number}"})
     return {
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
@@ -104,9 +126,18 @@ def _writable_top(folder: str) -> str:
     return next((path for path in above if path not in _IMAGES_OWN), folder)
 
 
+def _places_for_copies(options: Options, writable: list[str]) -> list[str]:
+    """Only the pod that installs requirements has read paths, and its guest writes copies of them."""
+    places: list[str] = []
+    for folder in sorted(str(path if path.is_dir() else path.parent) for path in options.read):
+        if not within_any(folder, [*writable, *places]):
+            places.append(folder)
+    return places
+
+
 def _container(name: str, command: list[str], options: Options, settings: Settings) -> Object:
-    limits = {"memory": options.memory, "cpu": options.cpus, "nvidia.com/gpu": settings.gpus, **settings.limits}
-    requests = {"memory": min(options.memory or math.inf, 64 * 2**20), "cpu": min(options.cpus or math.inf, 0.025)}
+    limits = {"memory": options.memory, "cpu": cpus(options), "nvidia.com/gpu": settings.gpus, **settings.limits}
+    requests = {"memory": min(options.memory or math.inf, 64 * 2**20), "cpu": min(cpus(options) or math.inf, 0.025)}
     return {
         "name": name,
         "image": options.image,

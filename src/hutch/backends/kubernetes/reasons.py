@@ -10,10 +10,35 @@ _HOPELESS = {
     *("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"),
     *("CreateContainerConfigError", "CreateContainerError", "RunContainerError"),
 }
+_QUEUED_PULL = "pull QPS exceeded"
+"""A kubelet fails pulls in this way when many pods come at once, and tries them again."""
+_NO_SEAL = (
+    "\nhutch turns the network off with an init container that runs as root with NET_ADMIN. Use a namespace that "
+    "admits it. Or, if the cluster enforces NetworkPolicy, put `network_policy: true` in hutch's kubernetes.yaml, "
+    "and hutch proves the policy for each pod."
+)
 
 
 def is_running(pod: Object) -> bool:
-    return any(each["name"] == manifest.COMPUTER and "running" in each["state"] for each in _containers(pod))
+    return any(each["name"] == manifest.COMPUTER and each.get("started") for each in _containers(pod))
+
+
+def is_about_to_run(pod: Object) -> bool:
+    first = pod.get("status", {}).get("initContainerStatuses")
+    return is_running(pod) or bool(first and all("terminated" in each["state"] for each in first))
+
+
+def image_id(pod: Object) -> str:
+    return next(str(each["imageID"]) for each in _containers(pod) if each["name"] == manifest.COMPUTER)
+
+
+def is_for_want_of_quota(refusal: str) -> bool:
+    """Also when the quota is only being counted, as it is when many pods come at once."""
+    return bool(re.search("exceeded quota|status unknown for quota|on resourcequotas", refusal))
+
+
+def seal_advice(refusal: str) -> str:
+    return _NO_SEAL if manifest.SEAL in refusal or "NET_ADMIN" in refusal else ""
 
 
 def unscheduled(pod: Object) -> str | None:
@@ -31,7 +56,7 @@ def ending(pod: Object) -> str | None:
         return "was deleted"
     for container in _containers(pod):
         waiting, ended = (container["state"].get(key, {}) for key in ("waiting", "terminated"))
-        if waiting.get("reason") in _HOPELESS:
+        if waiting.get("reason") in _HOPELESS and _QUEUED_PULL not in waiting.get("message", ""):
             return f"cannot start ({waiting['reason']}: {waiting.get('message')})"
         if ended and (ended["exitCode"] or container["name"] == manifest.COMPUTER):
             return _exit(container, ended)

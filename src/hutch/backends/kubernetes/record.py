@@ -21,6 +21,8 @@ _KEPT = (
     *("name", "mount_at", "image", "runtime", "network", "memory", "cpus", "processes", "scratch", "hide", "reveal"),
     *("max_output", "timeout", "lasting", "idle_timeout"),
 )
+_SECRET = {"env": {"": "others"}, "requirements": ("others",)}
+"""Options that may hold credentials, each with what stands for a value that is only known to differ."""
 
 
 def job_name(name: str) -> str:
@@ -36,7 +38,7 @@ def write(options: Options) -> str:
         "version": VERSION,
         "options": {name: getattr(options, name) for name in _KEPT},
         "given": sorted(options.given.intersection(_KEPT) - {"idle_timeout"}),
-        "env": _digest(options),
+        "digests": {name: _digest(options, name) for name in _SECRET},
         "workdir": options.workdir and str(options.workdir),
         "machine": options.workdir and this_machine(),
     }
@@ -51,12 +53,13 @@ def read(job: Object, asked: Options) -> tuple[Options, str | None]:
             raise ValueError
         kept = {name: record["options"][name] for name in _KEPT}
         kept |= {name: tuple(value) for name, value in kept.items() if isinstance(value, list)}
-        is_other_env = "env" in asked.given and record["env"] != _digest(asked)
+        for name, other in _SECRET.items():
+            is_other = name in asked.given and record["digests"][name] != _digest(asked, name)
+            kept[name] = other if is_other else getattr(asked, name)
         held = Options(
             **kept,
             backend="kubernetes",
             workdir=record["workdir"] and Path(record["workdir"]),
-            env={"": "unknown"} if is_other_env else asked.env,
             given=frozenset(record["given"]),
         )
         return held, record["machine"]
@@ -65,9 +68,9 @@ def read(job: Object, asked: Options) -> tuple[Options, str | None]:
         raise StartError(f"The Job {name} was not made by this version of hutch. Remove it with kubectl.") from None
 
 
-def _digest(options: Options) -> str:
-    """Variables may be secrets, which whoever can list Jobs should not be able to read or to guess quickly."""
-    if not options.env:
+def _digest(options: Options, name: str) -> str:
+    """Whoever can list Jobs should not be able to read a secret, or to guess it quickly."""
+    if not (value := getattr(options, name)):
         return ""
-    variables = json.dumps(sorted(options.env.items())).encode()
-    return hashlib.scrypt(variables, salt=str(options.name).encode(), n=2**14, r=8, p=1).hex()
+    items = [str(value)] if isinstance(value, Path) else sorted(value.items() if name == "env" else value)
+    return hashlib.scrypt(json.dumps(items).encode(), salt=str(options.name).encode(), n=2**14, r=8, p=1).hex()

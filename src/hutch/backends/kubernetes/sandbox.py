@@ -1,12 +1,12 @@
 """One pod, with the guest as its first process, reached through one lasting `kubectl exec`."""
 
-import copy
 import math
 import re
 import subprocess
 import threading
 import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from hutch.backends.base import GuestFailed, Plan, Sandbox
 from hutch.backends.container import limits
@@ -24,29 +24,27 @@ _CUT = "The stream to the computer was cut, and this call was stopped. The next 
 
 
 class PodSandbox(Sandbox):
-    def __init__(self, job: Job, plan: Plan) -> None:
+    def __init__(self, job: Job, plan: Plan, is_sealed: bool = False) -> None:
+        """With `is_sealed`, a new guest checks that the pod's interfaces are down."""
         options = self._options = plan.options
-        self._job = job
+        self.job = job
         self._is_shared = options.name is not None and options.workdir is None
-        self._argv = [*job.kubectl.command, "exec", "--stdin", f"--container={manifest.COMPUTER}", job.pod, "--"]
-        self._argv += manifest.python(pod.JOIN)
+        self._argv = [*job.kubectl.command, *job.exec_arguments(manifest.python(pod.JOIN))]
         self._asking = threading.Lock()
         self._ending: str | None = None
-        plan = copy.copy(plan)
-        plan.env = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", **plan.env}
-        plan.pod = {"home": manifest.HOME, "offline": options.network is not True}
+        env = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", **plan.env}
+        plan = replace(plan, env=env, pod={"home": manifest.HOME, "offline": is_sealed})
+        try:
+            super().__init__(self._argv, plan, env=job.kubectl.env)
+        except GuestFailed as error:
+            raise self._start_error(error) from None
         with ExitStack() as on_failure:
-            try:
-                super().__init__(self._argv, plan, env=job.kubectl.env)
-            except GuestFailed as error:
-                raise self._start_error(error) from None
             on_failure.callback(Sandbox.stop, self)
             self._watch_limits()
-            if not plan.existing:
-                job.mark_started()
-            self._keep()
+            if plan.existing:
+                self.keep()
             on_failure.pop_all()
-        self.portable = [f"{manifest.HOME}/.local"]
+        self.portable = [manifest.PACKAGES]
         self.limits = dict(self._limits.enforced)
         if options.folder != "/tmp":
             self.limits["scratch"] = f"{size(options.scratch_size)} in /tmp (tmpfs); the rest is the node's disk"
@@ -57,11 +55,11 @@ class PodSandbox(Sandbox):
         return ClusterError(error.output) if _KUBECTL_FAILED.search(error.output) else error
 
     def _watch_limits(self) -> None:
-        self._limits = limits.Limits(self.link, self._options)
+        self._limits = limits.Limits(self.link, replace(self._options, cpus=manifest.cpus(self._options)))
         self._limits.hits("what was hit before this stream is no news")
 
-    def _keep(self) -> None:
-        """The machine that holds any other computer keeps its idle time, and brings its changes home first."""
+    def keep(self) -> None:
+        """Starts a shared computer's idle timer. Any other's is on its machine, which brings its changes home first."""
         options, shared = self._options, self._is_shared
         self._tell(
             "pod.keep",
@@ -82,7 +80,7 @@ class PodSandbox(Sandbox):
             status = self.process.wait(1)
             self._read_errors()
             if status == 0 or b"terminated with exit code" in self._errors:  # the trouble is inside the pod
-                self._ending = self._ending or self._job.await_ending()
+                self._ending = self._ending or self.job.await_ending()
         return f"The computer's pod {self._ending}." if self._ending else _CUT
 
     def reconnect(self) -> bool:
@@ -93,19 +91,19 @@ class PodSandbox(Sandbox):
         deadline = time.monotonic() + pod.GRACE
         while True:
             try:
-                self._ending = self._ending or self._job.ending()
+                self._ending = self._ending or self.job.ending()
                 if self._ending:
                     self.fate = f"The computer's pod {self._ending}"
                     return False
                 Sandbox.stop(self)
-                self._connect(self._argv, None, self._job.kubectl.env)
+                self._connect(self._argv, None, self.job.kubectl.env)
                 self._watch_limits()
                 return True
             except GuestFailed as error:
                 if time.monotonic() > deadline and _KUBECTL_FAILED.search(error.output):
                     raise self._start_error(error) from None
                 if time.monotonic() > deadline:  # the pod can be reached, but its guest is stuck
-                    self._job.abandon()
+                    self.job.abandon()
                     return False
             except HutchError:
                 if time.monotonic() > deadline:
@@ -114,7 +112,7 @@ class PodSandbox(Sandbox):
 
     def stop(self) -> None:
         if not self._is_shared or isinstance(self.link.loss, ProtocolError):
-            self._job.abandon()
+            self.job.abandon()
         self._ending = self._ending or "was closed"
         with suppress(HutchError):
             self._tell("pod.leave")

@@ -9,6 +9,7 @@ from typing import Any
 from hutch.backends.container import DEFAULT_IMAGE
 from hutch.errors import OptionError
 from hutch.home import config_dir
+from hutch.options import Options
 
 VERSION = 1
 
@@ -27,10 +28,12 @@ class Settings:
     gpus: int = 0
     node_selector: Mapping[str, str] = field(default_factory=dict)
     pod_template: Mapping[str, Any] = field(default_factory=dict)
+    network_policy: bool = False
+    """Turns the network off with a NetworkPolicy that is proved for each pod, so that no container needs privileges."""
     queue_timeout: float = 5.0
     """Seconds for which a pod may wait for a node or for quota."""
     start_timeout: float = 300.0
-    """Seconds for the whole start, pulling the image included."""
+    """Seconds for the whole start, with pulling the image and installing requirements."""
 
     def __post_init__(self) -> None:
         for name, (wanted, is_right) in _SHAPES.items():
@@ -41,6 +44,14 @@ class Settings:
         for key in ("hostNetwork", "hostPID", "shareProcessNamespace"):
             if self.pod_template.get("spec", {}).get(key):
                 raise OptionError(f"pod_template cannot set {key}: a computer needs that namespace to itself.")
+
+    def seals(self, options: Options) -> bool:
+        """Whether an init container takes this computer's interfaces down."""
+        return options.network is not True and not self.network_policy
+
+    def proves(self, options: Options) -> bool:
+        """Whether a policy stands in for that."""
+        return options.network is not True and self.network_policy
 
 
 def _is_word(value: object) -> bool:
@@ -68,6 +79,7 @@ _SHAPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "a mapping with the keys metadata and spec",
         lambda value: _is_table(value, Mapping) and value.keys() <= {"metadata", "spec"},
     ),
+    "network_policy": ("true or false", lambda value: isinstance(value, bool)),
     "queue_timeout": _SECONDS,
     "start_timeout": _SECONDS,
 }
