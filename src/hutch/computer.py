@@ -11,6 +11,7 @@ from hutch.core.calls import OnBytes, OnOutput, Stdin, Wishes
 from hutch.core.files import FileInfo, Skipped
 from hutch.core.records import Info, Mark
 from hutch.core.session import Session
+from hutch.errors import OptionError
 from hutch.options import Options, StrPath
 from hutch.result import Result
 from hutch.stream.steps import run
@@ -63,6 +64,13 @@ class BaseComputer:
         computer = cls.__new__(cls)
         computer._session = session
         return computer
+
+    @classmethod
+    def of(cls, computer: BaseComputer) -> Self:
+        """The same computer behind this class's API, as in `AsyncComputer.of(pc)`. Closing either closes both."""
+        if not isinstance(computer, BaseComputer):
+            raise OptionError(f"A hutch Computer is needed here, not {type(computer).__name__}.")
+        return cls._holding(computer._session)
 
     @property
     def options(self) -> Options:

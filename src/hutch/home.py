@@ -1,7 +1,10 @@
 """Where hutch keeps its files: under `HUTCH_HOME`, or in the platform's usual folders."""
 
 import os
+import sys
 from pathlib import Path
+
+_XDG_DEFAULTS = {"state": ".local/state", "cache": ".cache", "config": ".config"}
 
 
 def state_dir(*parts: str) -> Path:
@@ -27,6 +30,9 @@ def own_dirs() -> list[Path]:
 def _root(kind: str) -> Path:
     if home := os.environ.get("HUTCH_HOME"):
         return Path(home).expanduser().absolute() / kind
+    if sys.platform == "linux":  # importing platformdirs would be a tenth of all that `hutch run` takes
+        base = os.environ.get(f"XDG_{kind.upper()}_HOME", "")
+        return (Path(base) if os.path.isabs(base) else Path.home() / _XDG_DEFAULTS[kind]) / "hutch"
     import platformdirs
 
     path: Path = getattr(platformdirs, f"user_{kind}_path")("hutch")

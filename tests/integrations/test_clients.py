@@ -98,5 +98,5 @@ def test_a_toolbox_brings_its_options(pc):
 def test_either_kind_of_computer_is_taken_and_nothing_else(make_computer):
     tools = AnthropicTools(make_computer(AsyncComputer))
     assert answer(tools, calling("bash", command="echo hi")) == [("hi\n[exit status 0]", False)]
-    with pytest.raises(HutchError, match="takes a hutch Computer"):
+    with pytest.raises(HutchError, match="hutch Computer is needed"):
         ChatTools("my-computer")

@@ -4,9 +4,8 @@ import inspect
 import io
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from time import monotonic
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from hutch.core.output import Output
 from hutch.core.records import Ending
@@ -41,8 +40,7 @@ _RESTARTS = {
 }
 
 
-@dataclass
-class Wishes:
+class Wishes(NamedTuple):
     """What a caller may ask of any call."""
 
     timeout: float | None

@@ -23,6 +23,8 @@ Skipped = list[tuple[str, str]]
 
 @dataclass(frozen=True)
 class FileInfo:
+    """An entry of a folder."""
+
     name: str
     kind: Literal["file", "folder", "link", "other"]
     size: int

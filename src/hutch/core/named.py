@@ -6,13 +6,13 @@ tells the next one that something was lost.
 """
 
 import fcntl
-import hashlib
 import os
 import pickle
 import socket
 import sys
 import threading
 import time
+from _blake2 import blake2s  # what hashlib hands out, less the loading of OpenSSL
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -46,7 +46,7 @@ _PER_CLIENT = {"name", "resume", "timeout", "max_output", "idle_timeout", "on_ne
 
 def place(name: str) -> Path:
     """The path of a name's files, less their suffix."""
-    return state_dir("named") / hashlib.sha256(name.encode()).hexdigest()[:24]
+    return state_dir("named") / blake2s(name.encode(), digest_size=12).hexdigest()
 
 
 @contextmanager
@@ -254,7 +254,7 @@ class Remote:
 
     def serve(self, service: str, *arguments: Any, **keywords: Any) -> Any:
         outcome = run(_ask(self._current(), "serve", service, *arguments, **keywords))
-        return replace(outcome, fresh=self._fresh) if service == "info" else outcome
+        return outcome._replace(fresh=self._fresh) if service == "info" else outcome
 
     def close(self) -> None:
         link, self._link = self._link, None

@@ -1,6 +1,5 @@
 """Plain values that describe a computer."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,8 +7,7 @@ LOSSES = "Its shell, variables, jobs, installed packages and files outside the f
 REPLACED = f"The computer of this name had ended, and this is a new one. {LOSSES}"
 
 
-@dataclass(frozen=True)
-class Info:
+class Info(NamedTuple):
     backend: str
     isolated: bool
     staged: bool
@@ -40,8 +38,7 @@ class Ending(NamedTuple):
     """The folder that it ended in, if that is not where the last one did."""
 
 
-@dataclass(frozen=True)
-class Mark:
+class Mark(NamedTuple):
     """A state that `rollback` can return to, any number of times."""
 
     id: int
@@ -49,8 +46,7 @@ class Mark:
     """A sentence for each thing that a rollback will not bring back."""
 
 
-@dataclass(frozen=True)
-class NamedComputer:
+class NamedComputer(NamedTuple):
     name: str
     backend: str
     workdir: Path | None

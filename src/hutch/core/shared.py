@@ -37,7 +37,7 @@ class SharedMachine(Machine):
         return replace(super()._plan(backend, network), existing=self._found.handle)
 
     def info(self) -> Info:
-        return replace(super().info(), fresh=self._found.held is None)
+        return super().info()._replace(fresh=self._found.held is None)
 
     def close(self) -> None:
         """Only lets go, so the next call attaches again."""

@@ -4,28 +4,19 @@ import base64
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from hutch.async_computer import AsyncComputer
-from hutch.computer import BaseComputer, Computer
-from hutch.errors import HutchError, OptionError
+from hutch.computer import Computer
+from hutch.errors import HutchError
 from hutch.result import Result
 from hutch.tools import Image, Toolbox
 
-Kind = TypeVar("Kind", bound=BaseComputer)
 Tools = Computer | AsyncComputer | Toolbox
 """A computer, or a `Toolbox` for its options such as `off_prompt`."""
 
 
-def view(computer: BaseComputer, kind: type[Kind]) -> Kind:
-    """The same computer behind the blocking or the async API, so that an adapter can be given either."""
-    if not isinstance(computer, BaseComputer):
-        raise OptionError(f"This adapter takes a hutch Computer, not {type(computer).__name__}.")
-    return kind._holding(computer._session)
-
-
 def toolbox(source: Tools) -> Toolbox:
-    return source if isinstance(source, Toolbox) else Toolbox(view(source, Computer))
+    return source if isinstance(source, Toolbox) else Toolbox(Computer.of(source))
 
 
 def in_base64(image: Image) -> str:

@@ -10,7 +10,7 @@ from hutch.async_computer import AsyncComputer
 from hutch.computer import Computer
 from hutch.errors import ComputerLost, OptionError
 from hutch.integrations._extras import needs
-from hutch.integrations._shared import view, with_notice
+from hutch.integrations._shared import with_notice
 from hutch.options import text
 from hutch.stream.threads import in_thread
 
@@ -41,7 +41,7 @@ class NativeHutchSandbox(BaseSandbox):
     """Each command gets a shell of its own: deepagents' file tools are commands too, and run side by side."""
 
     def __init__(self, computer: Computer | AsyncComputer) -> None:
-        self.computer = view(computer, Computer)
+        self.computer = Computer.of(computer)
         self._id = computer.options.name or f"hutch-{secrets.token_hex(6)}"
 
     @property

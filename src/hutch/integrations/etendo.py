@@ -9,8 +9,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
+from hutch.async_computer import AsyncComputer
 from hutch.backends import Backend, Plan, Sandbox
 from hutch.backends.container import DockerBackend, PodmanBackend
 from hutch.backends.local import LocalBackend
@@ -36,7 +37,9 @@ def execute(request: Mapping[str, Any], conversation_id: object = None) -> dict[
     roots = [Path(root) for root in os.environ.get("HUTCH_ETENDO_ROOTS", os.curdir).split(os.pathsep) if root]
     try:
         with ExitStack() as stack:
-            return run(request, lambda: stack.enter_context(_started(name, roots)), roots)
+            order = Order.read(request)
+            computer = order.prepare(lambda: stack.enter_context(_started(name, roots)), roots)
+            return {"message": message(order.call(computer))}
     except HutchError as error:
         return {"message": str(error)}
 
@@ -49,20 +52,42 @@ def computer_name(conversation_id: str) -> str:
     return f"{PREFIX}{re.sub(r'[^A-Za-z0-9_-]', '_', conversation_id[:40])}.{digest}"
 
 
-def run(request: Mapping[str, Any], computer: Callable[[], Computer], roots: Sequence[Path]) -> dict[str, str]:
-    """Checks the whole request before it asks for the computer. Only files under `roots` may be copied."""
-    try:
-        executor, code = _program(request)
-        files = dict(_files(request.get("files_to_copy") or [], roots))
-    except OptionError as error:
-        return {"message": f"{error} Nothing was run."}
-    pc = computer()
-    for target, source in files.items():
+class NotRun(HutchError):
+    def __str__(self) -> str:
+        return f"{self.args[0]} Nothing was run."
+
+
+class Order(NamedTuple):
+    """One request. Each step raises `NotRun` for what is wrong with it."""
+
+    executor: str
+    code: str
+    paths: object
+
+    @classmethod
+    def read(cls, request: Mapping[str, Any]) -> Self:
         try:
-            pc.files.upload(source, target)
-        except OSError as error:
-            return {"message": f"{target} could not be copied: {error.strerror}. Nothing was run."}
-    return {"message": _message(pc.python(code) if executor == "python" else pc.shell(code))}
+            return cls(*_program(request), request.get("files_to_copy") or [])
+        except OptionError as error:
+            raise NotRun(error) from None
+
+    def prepare(self, computer: Callable[[], Computer], roots: Sequence[Path]) -> Computer:
+        """Checks the files, which must be under `roots`, before it asks for the computer and copies them in."""
+        try:
+            files = dict(_files(self.paths, roots))
+        except OptionError as error:
+            raise NotRun(error) from None
+        pc = computer()
+        for target, source in files.items():
+            try:
+                pc.files.upload(source, target)
+            except OSError as error:
+                raise NotRun(f"{target} could not be copied: {error.strerror}.") from None
+        return pc
+
+    def call(self, computer: Computer | AsyncComputer) -> Any:
+        """The computer's own answer: a `Result`, or one to await."""
+        return computer.python(self.code) if self.executor == "python" else computer.shell(self.code)
 
 
 def _program(request: Mapping[str, Any]) -> tuple[str, str]:
@@ -102,7 +127,7 @@ def _is_secret(file: Path, root: Path) -> bool:
     return any(map(file.is_relative_to, known)) or any(secrets.holds(str(path)) for path in (inner, *inner.parents))
 
 
-def _message(result: Result) -> str:
+def message(result: Result) -> str:
     """The output as a script would give it, and what went wrong if the output may not show it."""
     status = "" if result.ok or result.timed_out else f"Exit status {result.exit_code}."
     additions = [line for line in (result.value, status, result.notice) if line]

@@ -24,7 +24,7 @@ from hutch.computer import Computer
 from hutch.core import named
 from hutch.core.files import FileInfo
 from hutch.errors import ComputerLost, OptionError, StartError
-from hutch.integrations._shared import Tools, TooMuchOutput, exec_uncut, toolbox, view
+from hutch.integrations._shared import Tools, TooMuchOutput, exec_uncut, toolbox
 from hutch.stream.threads import in_thread
 from hutch.tools import Toolbox
 
@@ -61,7 +61,7 @@ class HutchWorkspace:
     """A workspace backend. It never ends its computer, and does not start another in place of one that was removed."""
 
     def __init__(self, computer: Computer | AsyncComputer) -> None:
-        self.computer = view(computer, AsyncComputer)
+        self.computer = AsyncComputer.of(computer)
         self._ref: WorkspaceRef | None = None
         self._id = computer.options.name or f"unnamed-{secrets.token_hex(8)}"
         self._working_dir: str | None = None

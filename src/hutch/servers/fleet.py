@@ -46,7 +46,7 @@ class Full(HutchError):
 
 
 class Fleet:
-    """`options` are the operator's arguments for `Computer`. Every method may block."""
+    """`options` are the operator's arguments for `Computer`. Every method but `at_hand` may block."""
 
     def __init__(
         self, options: Mapping[str, Any], roots: Sequence[Path], capacity: int, on_progress: Callable[[str], object]
@@ -71,16 +71,21 @@ class Fleet:
             self._list(asked_at)
             return self._listing
 
+    def at_hand(self, name: str) -> Computer | None:
+        """The computer of this name, if it can be had with no wait."""
+        computer = self._attached.get(name)
+        return computer if computer and computer.running else None
+
     def find(self, name: str) -> Computer:
         """The computer of this name, which must be running."""
-        if computer := self._at_hand(name):
+        if computer := self.at_hand(name):
             return computer
         self._insist_on(name)
         return self._attach(Computer(**self._common_options(), name=name))
 
     def ensure(self, name: str) -> Computer:
         """The computer of this name, started with the operator's options if it is not running."""
-        if computer := self._at_hand(name):
+        if computer := self.at_hand(name):
             return computer
         with self._room_for(name) as is_running:
             options = self._common_options() if is_running else self._options()
@@ -99,7 +104,7 @@ class Fleet:
 
     def remove(self, name: str) -> None:
         """Ends a computer. Its waiting changes stay."""
-        if not self._at_hand(name):
+        if not self.at_hand(name):
             self._insist_on(name)
         Computer(name=name, backend=self._given["backend"]).destroy()
         with self._lock:
@@ -110,10 +115,6 @@ class Fleet:
         with self._lock:
             for computer in self._attached.values():
                 computer.close()
-
-    def _at_hand(self, name: str) -> Computer | None:
-        computer = self._attached.get(name)
-        return computer if computer and computer.running else None
 
     def _insist_on(self, name: str) -> None:
         if not any(computer.name == name for computer in self.running()):

@@ -1,18 +1,16 @@
 """Routes that run code and wait for it."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
 import hutch
-from hutch.computer import Computer
 from hutch.servers.fleet import Forbidden
 from hutch.servers.http import events
-from hutch.servers.http.common import Body, Name, fleet_of, on_computer
-from hutch.tools.base import OnOutput
+from hutch.servers.http.common import Body, Name, computer_of, fleet_of, while_wanted
 
 router = APIRouter(prefix="/v1/computers/{name}", tags=["calls"])
 
@@ -80,17 +78,20 @@ async def run_program(request: Request, name: Name, call: Exec) -> Result | even
     )
 
 
-async def _run(request: Request, name: str, call: Call, method: Callable[..., hutch.Result]) -> Result | events.Events:
+async def _run(
+    request: Request, name: str, call: Call, method: Callable[..., Awaitable[hutch.Result]]
+) -> Result | events.Events:
     if call.timeout and call.timeout > (limit := fleet_of(request).options.timeout):
         raise Forbidden(f"This server gives a call at most {limit:g} s. Start a job for anything longer.")
+    computer = await computer_of(request, name)
 
-    def run(computer: Computer, on_output: OnOutput | None = None) -> Result:
-        return _as_json(method(computer, stdin=call.stdin, timeout=call.timeout, on_output=on_output))
+    async def run(on_output: events.OnOutput | None = None) -> Result:
+        return _as_json(await method(computer, stdin=call.stdin, timeout=call.timeout, on_output=on_output))
 
-    if not call.stream:
-        return await on_computer(request, name, run)
-    computer = await on_computer(request, name, lambda computer: computer)  # while a 404 can still be sent
-    return events.Events(lambda on_output: run(computer, on_output))
+    if call.stream:
+        return events.Events(run)
+    with while_wanted(request):
+        return await run()
 
 
 def _as_json(result: hutch.Result) -> Result:

@@ -1,15 +1,18 @@
 """What the routes share."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Path, Request
 from pydantic import BaseModel, ConfigDict
 
+from hutch.async_computer import AsyncComputer
 from hutch.computer import Computer
 from hutch.servers.fleet import NAME, PREFIX, Fleet
 from hutch.servers.http.problems import HungUp
+from hutch.servers.ticking import ticking
 from hutch.stream.threads import in_thread
 
 T = TypeVar("T")
@@ -28,9 +31,9 @@ def fleet_of(request: Request) -> Fleet:
     return fleet
 
 
-async def while_wanted(request: Request, work: Callable[[], T]) -> T:
-    """Does the work, and interrupts it if the client hangs up."""
-    return await in_thread(work, partial(insist_on_client, request))
+def while_wanted(request: Request) -> AbstractContextManager[None]:
+    """Cancels the block if the client hangs up."""
+    return ticking(partial(insist_on_client, request))
 
 
 async def insist_on_client(request: Request) -> None:
@@ -39,4 +42,11 @@ async def insist_on_client(request: Request) -> None:
 
 
 async def on_computer(request: Request, name: str, work: Callable[[Computer], T]) -> T:
-    return await while_wanted(request, lambda: work(fleet_of(request).find(PREFIX + name)))
+    with while_wanted(request):
+        return await in_thread(lambda: work(fleet_of(request).find(PREFIX + name)))
+
+
+async def computer_of(request: Request, name: str) -> AsyncComputer:
+    """For the routes that are too quick to be worth a thread."""
+    fleet = fleet_of(request)
+    return AsyncComputer.of(fleet.at_hand(PREFIX + name) or await in_thread(partial(fleet.find, PREFIX + name)))

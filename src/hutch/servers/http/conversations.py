@@ -1,11 +1,13 @@
 """The routes for Etendo's DockerTool: one computer for each conversation."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Request
 from pydantic import BaseModel, Field
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from hutch.async_computer import AsyncComputer
 from hutch.integrations import etendo
 from hutch.servers.http.common import fleet_of, while_wanted
 from hutch.servers.http.problems import valid
@@ -36,8 +38,14 @@ class Reply(BaseModel):
 async def execute(request: Request, id: Id, execution: Execution) -> Reply:
     """Run code in the conversation's computer, which starts at its first call. The reply is for a model to read."""
     fleet, name = fleet_of(request), etendo.computer_name(id)
-    reply = await while_wanted(request, lambda: etendo.run(dict(execution), lambda: fleet.ensure(name), fleet.roots))
-    return Reply(message=valid(reply["message"]))
+    with while_wanted(request):
+        try:
+            order = etendo.Order.read(dict(execution))
+            if order.paths or not (computer := fleet.at_hand(name)):
+                computer = await in_thread(lambda: order.prepare(partial(fleet.ensure, name), fleet.roots))
+        except etendo.NotRun as refusal:
+            return Reply(message=valid(str(refusal)))
+        return Reply(message=etendo.message(await order.call(AsyncComputer.of(computer))))
 
 
 @router.delete("", status_code=204)

@@ -1,8 +1,7 @@
 """A call's output as server-sent events."""
 
-import asyncio
 import json
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from fastapi import Request
@@ -14,8 +13,9 @@ from starlette.types import Receive, Scope, Send
 from hutch.errors import HutchError
 from hutch.servers.http.common import insist_on_client
 from hutch.servers.http.problems import explain
-from hutch.stream.threads import in_thread
-from hutch.tools.base import OnOutput
+from hutch.servers.ticking import ticking
+
+OnOutput = Callable[[str, str], Awaitable[None]]
 
 MEDIA_TYPE = "text/event-stream"
 KEEP_ALIVE = 15.0
@@ -28,21 +28,20 @@ class Events(Response):
     The call waits for each event to be sent, so a slow client slows the code down and nothing piles up here.
     """
 
-    def __init__(self, call: Callable[[OnOutput], BaseModel]) -> None:
+    def __init__(self, call: Callable[[OnOutput], Awaitable[BaseModel]]) -> None:
         super().__init__()
         self._call = call
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        loop, request, sent_at = asyncio.get_running_loop(), Request(scope, receive), monotonic()
+        request, sent_at = Request(scope, receive), monotonic()
 
         async def write(event: bytes, more: bool = True) -> None:
             nonlocal sent_at
             sent_at = monotonic()
             await send({"type": "http.response.body", "body": event, "more_body": more})
 
-        def on_output(text: str, stream: str) -> None:
-            event = format_sse_event(event=stream, data_str=json.dumps({"text": text}))
-            asyncio.run_coroutine_threadsafe(write(event), loop).result()
+        async def on_output(text: str, stream: str) -> None:
+            await write(format_sse_event(event=stream, data_str=json.dumps({"text": text})))
 
         async def meanwhile() -> None:
             await insist_on_client(request)
@@ -51,7 +50,8 @@ class Events(Response):
 
         await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
         try:
-            result = await in_thread(lambda: self._call(on_output), meanwhile)
+            with ticking(meanwhile):
+                result = await self._call(on_output)
             last = format_sse_event(event="result", data_str=result.model_dump_json())
         except (HutchError, OSError) as error:
             last = format_sse_event(event="error", data_str=bytes(explain(error).body).decode())

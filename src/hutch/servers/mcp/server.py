@@ -1,7 +1,8 @@
 """The MCP server, whatever carries its messages."""
 
 import base64
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib.metadata import version
 from time import monotonic
 from typing import Any
@@ -10,25 +11,31 @@ import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
+from hutch.async_computer import AsyncComputer
 from hutch.computer import Computer
 from hutch.errors import HutchError
 from hutch.options import Options
 from hutch.servers.mcp.consent import Context, with_consent
 from hutch.servers.mcp.memory import ComputerMemory
 from hutch.servers.mcp.requests import Diff, Grants, Request, RequestApply, RequestNetwork
+from hutch.servers.ticking import ticking
 from hutch.stream.threads import in_thread
 from hutch.tools import Call, Outcome, Tool, Toolbox
+from hutch.tools.code import CodeTool
 from hutch.tools.render import plain
-from hutch.tools.toolbox import TOOLS
+from hutch.tools.toolbox import SHOWN, TOOLS
 
 HEARTBEAT = 5.0
 _RUNS_CODE = {"shell", "python", "start_job", "write_job"}
 
 
 def make_server(
-    computer_of: Callable[[Context], Computer], options: Options, grants: Grants | None = None, any_folder: bool = False
+    computer_of: Callable[[Context], Awaitable[Computer]],
+    options: Options,
+    grants: Grants | None = None,
+    any_folder: bool = False,
 ) -> Server[Any]:
-    """`computer_of` gives the caller's computer, and may block. `options` are those of every such computer.
+    """`computer_of` gives the caller's computer. `options` are those of every such computer.
 
     With `grants`, the model may ask the user for more hosts. With `any_folder`, a computer may have a workdir other
     than the one in `options`.
@@ -57,14 +64,15 @@ def make_server(
         try:
             tool = tools[params.name].checked(Call.parse(params.name, params.arguments))
             if isinstance(tool, Request):
-                outcome = await with_consent(ctx, params, lambda: tool.propose(computer_of(ctx), grants))
+                outcome = await with_consent(ctx, params, partial(tool.propose, await computer_of(ctx), grants))
                 if isinstance(tool, RequestNetwork) and isinstance(outcome, Outcome) and outcome.ok:
                     await ctx.session.send_tool_list_changed()  # their openWorldHint
             elif ctx.meta and ctx.meta.get("progress_token") is not None:
                 progress = Progress(ctx)
-                outcome = await in_thread(lambda: _run(tool, computer_of(ctx), progress.note), progress.report)
+                with ticking(progress.report):
+                    outcome = await _run(tool, await computer_of(ctx), progress.note)
             else:
-                outcome = await in_thread(lambda: _run(tool, computer_of(ctx), None))
+                outcome = await _run(tool, await computer_of(ctx), None)
         except HutchError as error:
             outcome = Outcome(str(error), ok=False)
         return _as_result(outcome) if isinstance(outcome, Outcome) else outcome
@@ -97,11 +105,16 @@ class Progress:
             await self._session.report_progress(round(now - self._started, 3), message=line or None)
 
 
-def _run(tool: Tool, computer: Computer, on_output: Callable[[str, str], None] | None) -> Outcome:
-    box = Toolbox(computer, ComputerMemory(computer))
-    outcome = box.run(tool, on_output)
+async def _run(tool: Tool, computer: Computer, on_output: Callable[[str, str], None] | None) -> Outcome:
+    def box() -> Toolbox:
+        return Toolbox(computer, ComputerMemory(computer))
+
+    if isinstance(tool, CodeTool):
+        outcome = await tool.run_async(AsyncComputer.of(computer), on_output)
+    else:
+        outcome = await in_thread(partial(box().run, tool, on_output))
     # A model learns an output's id only when the output is cut, so no other is worth storing.
-    return box.present(tool, outcome) if len(outcome.output) > box.shown else outcome
+    return await in_thread(partial(box().present, tool, outcome)) if len(outcome.output) > SHOWN else outcome
 
 
 def _as_result(outcome: Outcome) -> types.CallToolResult:

@@ -23,7 +23,11 @@ def serve(options: dict[str, Any]) -> None:
     # The user's answers are kept in this process, so they cannot hold for a computer that others share.
     grants = None if "name" in options or options.get("backend") == "host" else Grants()
     with _computer(options | {"on_new_host": grants and grants.cover}) as computer:
-        anyio.run(converse, make_server(lambda _: computer, computer.options, grants))
+
+        async def the_computer(_: object) -> Computer:
+            return computer
+
+        anyio.run(converse, make_server(the_computer, computer.options, grants))
 
 
 async def converse(server: Server[Any]) -> None:

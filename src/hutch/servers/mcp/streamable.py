@@ -83,10 +83,10 @@ class Endpoint:
         with suppress(NoSuchComputer):  # it made no call, or used a computer that its address named
             self._fleet.remove(PREFIX + session)
 
-    def _computer_of(self, ctx: Context) -> Computer:
+    async def _computer_of(self, ctx: Context) -> Computer:
         assert ctx.request
         if name := ctx.request.path_params.get("name") or ctx.request.headers.get(SESSION):
-            return self._fleet.ensure(PREFIX + name)
+            return self._fleet.at_hand(PREFIX + name) or await in_thread(partial(self._fleet.ensure, PREFIX + name))
         raise MCPError(types.INVALID_REQUEST, "Send the Mcp-Session-Id that initialize gave, or use /mcp/NAME.")
 
     async def _allow_cancelling(self, ctx: Context, call_next: CallNext) -> HandlerResult:
