@@ -28,7 +28,6 @@ spec:
             - --server-name=hutch.hutch.svc
             - --server-name=hutch.hutch.svc.cluster.local
           env:
-            - {name: HOME, value: /tmp}
             - {name: HUTCH_KUBERNETES, value: /etc/hutch/kubernetes.yaml}
             - name: HUTCH_TOKEN
               valueFrom:

@@ -29,6 +29,7 @@ def overlay():
     }
     env = {
         "PATH": "/opt/kubectl:/usr/bin",
+        "HOME": "/tmp",
         "PYTHONPATH": "/opt/src:/opt/packages",
         "LD_LIBRARY_PATH": "/opt/python/lib",
         "KUBERNETES_SERVICE_HOST": host,  # no Service routes here
