@@ -2,7 +2,11 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from hutch.errors import HutchError
 
 _XDG_DEFAULTS = {"state": ".local/state", "cache": ".cache", "config": ".config"}
 
@@ -25,6 +29,18 @@ def config_dir() -> Path:
 def own_dirs() -> list[Path]:
     """Every folder of hutch's own, which no sandbox may see."""
     return [state_dir(), cache_dir(), config_dir()]
+
+
+@contextmanager
+def socket_address(path: Path) -> Iterator[str]:
+    """The path of a socket in one of these folders, in a form that fits the hundred bytes that an address may have."""
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        if os.fstat(folder).st_uid != os.geteuid():
+            raise HutchError(f"{path.parent} belongs to another user. Set HUTCH_HOME to a folder of your own.")
+        yield f"/proc/self/fd/{folder}/{path.name}" if sys.platform == "linux" else str(path)
+    finally:
+        os.close(folder)
 
 
 def _root(kind: str) -> Path:

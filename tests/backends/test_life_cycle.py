@@ -9,6 +9,7 @@ import pytest
 
 from hutch.backends.container import DockerBackend, PodmanBackend
 from hutch.errors import ComputerLost, StartError
+from hutch.home import state_dir
 from tests.backends.containers import container_of, fact, left_behind, on_docker, on_each_engine
 from tests.engines import DEFAULT, engine
 from tests.helpers import eventually, host_processes, make_wheel
@@ -33,7 +34,7 @@ def has_image(backend, image):
 def nothing_is_left(backend, log):
     label = log.read_text().partition("--label=")[2].split()[0]
     eventually(lambda: not host_processes(label), 30)  # the client and the reaper
-    return not left_behind(backend, log)
+    return not left_behind(backend, log) and not os.listdir(state_dir("shortcuts"))
 
 
 @pytest.mark.parametrize(("backend", "delay"), [("docker", 0), ("docker", 0.05), ("docker", 0.2), ("podman", 0.1)])

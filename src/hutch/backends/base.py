@@ -51,6 +51,8 @@ class Plan:
     """A virtual environment's interpreter, for the Python worker to act as. By default, the guest's own."""
     private: str | None = None
     """A folder for the guest's own use. By default, it makes one in /dev/shm."""
+    shortcut: str | None = None
+    """A socket that the guest connects to, if it can. The host may then go on there after the greeting."""
     confinement: dict[str, Any] | None = None
     container: dict[str, Any] | None = None
     pod: dict[str, Any] | None = None
@@ -231,6 +233,7 @@ def _setup(plan: Plan) -> dict[str, Any]:
         "links": plan.links,
         "python": plan.python,
         "private": plan.private,
+        "shortcut": plan.shortcut,
         "confinement": plan.confinement,
         "container": plan.container,
         "pod": plan.pod,

@@ -19,6 +19,7 @@ from hutch.core.machine import Machine
 from hutch.core.records import REPLACED, Ending, NamedComputer
 from hutch.errors import HutchError, StartError
 from hutch.guest import wire
+from hutch.home import socket_address
 from hutch.options import Options
 from hutch.stream.duplex import Duplex
 from hutch.stream.link import LOSS, LOST, Channel
@@ -187,7 +188,7 @@ def main(lock: int) -> None:
         os.pwrite(lock, b"%d" % named.PROTOCOL, 0)
         listener = socket.socket(socket.AF_UNIX)
         stem.with_suffix(".sock").unlink(missing_ok=True)
-        with named.address(stem) as path:
+        with socket_address(stem.with_suffix(".sock")) as path:
             listener.bind(path)
         listener.listen(128)
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())

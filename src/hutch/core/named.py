@@ -13,8 +13,7 @@ import sys
 import threading
 import time
 from _blake2 import blake2s  # what hashlib hands out, less the loading of OpenSSL
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -22,7 +21,7 @@ from typing import TYPE_CHECKING, Any, cast
 from hutch.core.records import REPLACED, Ending, NamedComputer
 from hutch.errors import ComputerLost, HutchError, OptionError, StartError
 from hutch.guest import wire
-from hutch.home import state_dir
+from hutch.home import socket_address, state_dir
 from hutch.options import Options
 from hutch.stream.link import Channel, Link
 from hutch.stream.steps import run
@@ -49,18 +48,6 @@ def place(name: str) -> Path:
     return state_dir("named") / blake2s(name.encode(), digest_size=12).hexdigest()
 
 
-@contextmanager
-def address(stem: Path) -> Iterator[str]:
-    """The socket's path, in a form that fits the hundred bytes that an address may have."""
-    folder = os.open(stem.parent, os.O_RDONLY)
-    try:
-        if os.fstat(folder).st_uid != os.geteuid():
-            raise HutchError(f"{stem.parent} belongs to another user. Set HUTCH_HOME to a folder of your own.")
-        yield f"/proc/self/fd/{folder}/{stem.name}.sock" if sys.platform == "linux" else f"{stem}.sock"
-    finally:
-        os.close(folder)
-
-
 class KeeperLink(Link):
     has_news = False
 
@@ -74,7 +61,7 @@ class KeeperLink(Link):
 def _connect(stem: Path) -> KeeperLink | None:
     sock = socket.socket(socket.AF_UNIX)
     try:
-        with address(stem) as path:
+        with socket_address(stem.with_suffix(".sock")) as path:
             sock.connect(path)
     except BaseException as error:
         sock.close()

@@ -1,8 +1,10 @@
-"""What only a container's guest does: giving up root, and reading its cgroup and its free space."""
+"""What only a container's guest does: giving up root, taking the host's shortcut, and reading its own limits."""
 
 from __future__ import annotations
 
+import _socket as socket
 import os
+import select
 import sys
 
 from . import tree
@@ -65,6 +67,20 @@ def _account(uid: int, gid: int) -> tuple[str, str]:
         with open(path, "ab") as file:
             file.write(row.encode())
     return "hutch", _HOME
+
+
+def connect(path: str) -> socket.socket | None:
+    connection = socket.socket(socket.AF_UNIX)
+    return None if connection.connect_ex(path) else connection
+
+
+def is_taken(shortcut: socket.socket, reader: int) -> bool:
+    """Waits for the host's first request, and says whether that comes by the shortcut."""
+    select.select([shortcut, reader], [], [])
+    try:
+        return bool(shortcut.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
+    except OSError:
+        return False
 
 
 async def cgroup(channel: Channel, names: list[str]) -> object:

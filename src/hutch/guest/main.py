@@ -109,8 +109,12 @@ def main(bundle: dict[str, Any]) -> None:
         processes.reap_from_now_on()
         if setup["pod"]:
             pod.Pod(guest).serve(*ends)
+        shortcut = setup["shortcut"] and container.connect(setup["shortcut"])
         stream = Stream(*ends)
         loop.start(stream.answer(wire.GREETING, guest.greet, {}))
+        stream.flush()
+        if shortcut and container.is_taken(shortcut, ends[0]):
+            stream = Stream(shortcut.fileno(), shortcut.fileno())
         stream.serve(guest.find)
         loop.run(stream.flush)
     except SystemExit:

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from hutch.backends.base import Backend, Finding, GuestFailed, Plan, Sandbox
-from hutch.backends.container import mounts
+from hutch.backends.container import mounts, shortcut
 from hutch.backends.container.engine import Docker, Engine, Podman, gist
 from hutch.backends.container.sandbox import OWN_FOLDER, TOO_OLD, ContainerSandbox, Launch
 from hutch.errors import HutchError, StartError
@@ -16,6 +16,9 @@ DEFAULT_IMAGE = "python:3.14-slim"
 _NO_PROGRAM = re.compile(r"executable file .*not found|error finding executable")
 _NAME_TAKEN = "is already in use"
 _NAME_PATIENCE = 5.0
+
+_out_of_reach: set[tuple[str, str | None]] = set()
+"""The engines that could not mount a socket of this machine's."""
 
 
 class ContainerBackend(Backend):
@@ -73,6 +76,9 @@ class ContainerBackend(Backend):
     def _run(self, engine: Engine, plan: Plan, image: str, as_root: bool = False) -> ContainerSandbox:
         """Asks nothing first, which would slow every start. What is missing is found from a failure."""
         launch = Launch(image, name=plan.options.name if self._exact_name else None, as_root=as_root)
+        launch.shortcut = engine.may_be_here and not (
+            plan.options.runtime or (self.name, self._address) in _out_of_reach
+        )
         pulled, deadline = False, time.monotonic() + _NAME_PATIENCE
         while True:
             try:
@@ -82,6 +88,9 @@ class ContainerBackend(Backend):
                     launch.python = "python"
                 elif (ids := re.search(rf"{NOT_ROOT}(\d+):(\d+)", error.output)) and not launch.image_user:
                     launch.image_user = int(ids[1]), int(ids[2])
+                elif launch.shortcut and shortcut.NAME in error.output:
+                    launch.shortcut = False
+                    _out_of_reach.add((self.name, self._address))
                 elif _NAME_TAKEN in error.output and time.monotonic() < deadline:
                     time.sleep(0.2)  # its last holder may be on the way out
                 elif not pulled and not engine.inspect("image", image):

@@ -45,6 +45,11 @@ class Engine:
             raise BackendUnavailable(f"{self.name.title()} is not installed.\n{self._how_to_install()}")
         self.path = os.path.abspath(path)
 
+    @property
+    def may_be_here(self) -> bool:
+        """Whether its containers may share this machine's kernel, as far as can be told without asking it."""
+        return sys.platform == "linux" and self.env.get(self.address_variable, "unix:").startswith("unix:")
+
     def setting(self) -> Setting:
         """Raises `BackendUnavailable` if the engine does not answer."""
         raise NotImplementedError

@@ -49,13 +49,13 @@ def arrange(engine: Engine, plan: Plan, token: str) -> Mounts:
     binds = ({folder: str(options.workdir)} if options.live else {}) | read_only  # the source of each target
 
     for target, source in binds.items():
-        mounts.flags.append(_mount("type=bind", f"src={source}", f"dst={target}", *["ro"] * (target in read_only)))
+        mounts.flags.append(mount("type=bind", f"src={source}", f"dst={target}", *["ro"] * (target in read_only)))
     for target, is_folder in _masks(plan, binds, copy).items():
         cover = f"type=tmpfs,tmpfs-mode=0{engine.tmpfs_options}" if is_folder else f"type=bind,src={os.devnull}"
-        mounts.flags.append(_mount(*cover.split(","), f"dst={target}", "ro"))
+        mounts.flags.append(mount(*cover.split(","), f"dst={target}", "ro"))
     if copy:  # a volume of its own stays out of snapshots
         mounts.volume = f"hutch-{token}"
-        mounts.flags.append(_mount("type=volume", f"src={mounts.volume}", f"dst={copy}"))
+        mounts.flags.append(mount("type=volume", f"src={mounts.volume}", f"dst={copy}"))
     if _SCRATCH not in (folder, *binds):
         mounts.scratch = options.scratch_size
         mounts.flags.append(f"--tmpfs={_SCRATCH}:exec,mode=1777,size={mounts.scratch}")
@@ -126,7 +126,7 @@ def _masks(plan: Plan, binds: dict[str, str], copy: str | None) -> dict[str, boo
     }
 
 
-def _mount(*fields: str) -> str:
+def mount(*fields: str) -> str:
     """Engines read this flag as a row of CSV, so a comma or a quote in a path stays part of it."""
     row = io.StringIO()
     csv.writer(row).writerow(fields)

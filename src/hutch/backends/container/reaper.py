@@ -1,4 +1,4 @@
-"""Removes a container, its volume and its snapshots, even if their owner is killed.
+"""Removes a container, its volume, its socket and its snapshots, even if their owner is killed.
 
 A container normally removes itself when its stream ends. That is not enough: the client can die between creating and
 starting it, a guest that was taken over need not exit, and a volume or an image never goes by itself.
@@ -12,14 +12,15 @@ from hutch.backends.container.engine import Engine
 
 _PATIENCE = 30.0
 _SCRIPT = """
-engine=$1 label=$2 volume=$3 clients=$4
+engine=$1 label=$2 volume=$3 clients=$4 socket=$5
 images=
-shift 4
+shift 5
 sweep() { for id in $("$engine" ps --all --quiet --filter "label=$label"); do "$engine" rm -fv "$@" "$id"; done; }
 while read -r image && [ -n "$image" ]; do images="$images $image"; done
 sweep "$@"
 cat "/dev/fd/$clients"
 sweep "$@"
+rm -f "$socket"
 for try in 1 2 3 4 5 6 7 8 9; do  # the engine may still be removing the container
     [ -n "$volume" ] && ! "$engine" volume rm "$volume" && "$engine" volume inspect "$volume" || break
     sleep 1
@@ -31,13 +32,13 @@ for image in $images; do "$engine" rmi "$image"; done
 class Reaper:
     """A shell that waits for two pipes to close: first the owner's, then the one that the engine's clients hold."""
 
-    def __init__(self, engine: Engine, token: str, volume: str) -> None:
+    def __init__(self, engine: Engine, token: str, volume: str, socket: str) -> None:
         self.label = f"hutch.sandbox={token}"
         """Marks the container. Its name would not do, since that may turn out to be someone else's."""
         self._has_more = bool(volume)
         waited_for, self.hold = os.pipe()
         """Each client that may yet create something is given this descriptor."""
-        arguments = [engine.path, self.label, volume, str(waited_for), *engine.kill_flags]
+        arguments = [engine.path, self.label, volume, str(waited_for), socket, *engine.kill_flags]
         try:
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", _SCRIPT, "hutch-reaper", *arguments],

@@ -11,11 +11,13 @@ from functools import partial
 from typing import Any
 
 from hutch.backends.base import Plan, Sandbox, guest_command
-from hutch.backends.container import limits, mounts
+from hutch.backends.container import limits, mounts, shortcut
 from hutch.backends.container.engine import Engine
 from hutch.backends.container.reaper import Reaper
+from hutch.backends.container.shortcut import Shortcut
 from hutch.backends.limits import DiskWatch, size
 from hutch.errors import OptionError
+from hutch.stream.link import Link
 
 OWN_FOLDER = "/dev/shm/.hutch"
 """In memory, so that no snapshot keeps it."""
@@ -39,6 +41,7 @@ class Launch:
     name: str | None = None
     python: str = "python3"
     as_root: bool = False
+    shortcut: bool = False
     image_user: tuple[int, int] | None = None
     """The ids of the image's own user, once a start has shown that it is not root."""
 
@@ -51,7 +54,8 @@ class ContainerSandbox(Sandbox):
             raise OptionError("scratch cannot be enforced, since /tmp is one of your own folders here.")
         user = None if launch.as_root else arranged.user or launch.image_user
         plan = _furnished(plan, user)
-        self._engine, self._image, self._reaper = engine, launch.image, Reaper(engine, token, arranged.volume)
+        self._engine, self._image, self._shortcut = engine, launch.image, Shortcut(token)
+        self._reaper = Reaper(engine, token, arranged.volume, str(self._shortcut.path))
         self.name = launch.name or _recognisable(options.name, token)
         self.python = launch.python
         _, *arguments, loader = guest_command(launch.python)
@@ -62,12 +66,20 @@ class ContainerSandbox(Sandbox):
             *_guards(engine, plan),
             *limits.flags(options),
             *arranged.flags,
+            *([self._shortcut.flag] if launch.shortcut else []),
             *(f"--entrypoint={launch.python}", launch.image, *arguments, VERSION_CHECK + loader),
         ]
-        with ExitStack() as on_failure:
+        with ExitStack() as at_last, ExitStack() as on_failure:
             on_failure.callback(self._reaper.finish, container_is_gone=False)
+            on_failure.callback(self._shortcut.close)
+            if launch.shortcut:
+                self._shortcut.open()
+                plan.shortcut = shortcut.INSIDE
             super().__init__(argv, plan, env=engine.env, pass_fds=[self._reaper.hold])
             on_failure.callback(self.stop)
+            if launch.shortcut and (connection := self._shortcut.accept()):
+                at_last.callback(self.link.close)  # once the guest has heard which way is taken
+                self.link = Link(connection, self._explain)
             if launch.image == options.snapshot:
                 self._reaper.adopt(launch.image)
             self._limits = limits.Limits(self.link, options, partial(engine.inspect, "container", self.name))
@@ -104,6 +116,7 @@ class ContainerSandbox(Sandbox):
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_EXIT_PATIENCE)
         self._reaper.finish(container_is_gone=self.process.returncode == 0)
+        self._shortcut.close()
         super().stop()
 
 
