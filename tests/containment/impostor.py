@@ -46,6 +46,13 @@ def drip(channel):
         time.sleep(0.05)
 
 
+def connections(channel):
+    send(wire.DATA, channel, wire.pack(1))
+    for kind, number, _ in incoming:
+        if kind == wire.CALL:
+            send(wire.DATA, number, wire.pack(31280))
+
+
 def tree(channel, *entries):
     for path, mode, target in (("", FOLDER, ""), *entries):
         send(wire.ENTRY, channel, wire.pack((path, mode, 0, target)))
@@ -80,7 +87,7 @@ ATTACKS = {
     "absolute": lambda channel: tree(channel, (f"{sys.argv[2]}/escaped", FILE, "")),
     "link": lambda channel: tree(channel, ("out", LINK, sys.argv[2]), ("out/escaped", FILE, "")),
     "setuid": lambda channel: tree(channel, ("program", FILE | 0o6111, "")),
-    "connections": lambda channel: (send(wire.DATA, channel), endlessly(wire.DATA, channel, wire.pack((1, 31280)))),
+    "connections": connections,
 }
 
 if __name__ == "__main__":

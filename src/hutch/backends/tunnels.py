@@ -2,8 +2,7 @@
 
 import itertools
 import threading
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hutch.backends.base import Backend, Plan
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
     from hutch.network.gateway import Gateway
 
 MAX_CONNECTIONS = 256
+_STANDING_BY = 4
 _FIRST_PROXY_PORT = 31280
 _FOREVER = float("inf")
 
@@ -54,6 +54,37 @@ class Connection:
         self._channel.close()
 
 
+class Reception:
+    """Keeps a few channels open ahead, each with its thread, so that a new connection waits for no round trip."""
+
+    def __init__(self, link: Link, host: int, serve: Callable[[int, Connection], None]) -> None:
+        self._link = link
+        self._request = request("tunnels.accept", host=host)
+        self._serve = serve
+        self._room = threading.Semaphore(MAX_CONNECTIONS)
+        self._lock = threading.Lock()
+        self._waiting = 0
+
+    def stand_by(self) -> None:
+        with self._lock:
+            missing, self._waiting = _STANDING_BY - self._waiting, _STANDING_BY
+        for _ in range(missing):
+            in_background(self._serve_next)
+
+    def _serve_next(self) -> None:
+        with self._room, self._link.open(self._request) as channel:
+            try:
+                port = channel.decode(int, run(channel.receive(wire.DATA, timeout=_FOREVER))[1])
+            except (HutchError, OSError):  # The computer has ended.
+                return
+            with self._lock:
+                self._waiting -= 1
+            if not self._waiting:  # Else it is left until afterwards, when it holds up nobody.
+                self.stand_by()
+            self._serve(port, Connection(channel))
+        self.stand_by()
+
+
 class Network:
     def __init__(self, options: Options, backend: Backend) -> None:
         self._backend = backend
@@ -87,28 +118,17 @@ class Network:
         if self._gateway:
             channel = link.open(request("tunnels.listen", ports=self._ports))
             try:
-                run(channel.receive(wire.DATA))
+                host = channel.decode(int, run(channel.receive(wire.DATA))[1])
             except HutchError as error:
                 raise StartError(str(error)) from None
-            threading.Thread(
-                target=self._accept, args=(channel, self._gateway), name="hutch proxy", daemon=True
-            ).start()
+            Reception(link, host, self._serve).stand_by()
 
-    def _accept(self, announcements: Channel, gateway: "Gateway") -> None:
-        link, room = announcements.link, threading.Semaphore(MAX_CONNECTIONS)
-
-        def serve(number: int, port: int) -> None:
-            connection = Connection(link.open(request("tunnels.claim", connection=number)))
-            try:
-                gateway.serve_proxy(connection) if port == self._ports[0] else gateway.serve_loopback(port, connection)
-            finally:
-                room.release()
-
-        with suppress(HutchError, OSError):
-            while room.acquire():
-                _, payload = run(announcements.receive(wire.DATA, timeout=_FOREVER))
-                number, port = announcements.decode((int, int), payload)
-                in_background(partial(serve, number, port))
+    def _serve(self, port: int, connection: Connection) -> None:
+        assert self._gateway
+        if port == self._ports[0]:
+            self._gateway.serve_proxy(connection)
+        else:
+            self._gateway.serve_loopback(port, connection)
 
     @property
     def has_refusals(self) -> bool:

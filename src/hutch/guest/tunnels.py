@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from .channel import Channel
 
 _LOOPBACK = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
-_MAX_UNCLAIMED = 64
 
 _listeners: dict[int, tuple[socket.socket, int]] = {}
-_unclaimed: dict[int, socket.socket] = {}
+_hosts: list[int] = []
+"""A pod may have several. Its connections go to the one that has listened longest."""
 _turn = loop.Lock()
 
 
@@ -36,33 +36,37 @@ def open_ports(ports: list[int]) -> None:
 
 
 async def listen(channel: Channel, ports: list[int]) -> None:
-    """Announces each connection to one of the ports, for the host to `claim`. A pod's hosts take turns at this."""
+    """Opens the ports, and gives the host a number with which to `accept` for as long as this channel lasts."""
     open_ports(ports)
-    await channel.send(wire.DATA)
+    _hosts.append(id(channel))
+    try:
+        await channel.send(wire.DATA, wire.pack(id(channel)))
+        await loop.Wait(channel.is_closed)
+    finally:
+        _hosts.remove(id(channel))
+
+
+async def accept(channel: Channel, host: int) -> None:
+    """Waits for the next connection, sends the port that it came to, and carries it."""
+    await loop.Wait(lambda: channel.closed or _hosts[:1] == [host])
     if await _turn.acquire(channel.is_closed):
         try:
-            await _announce(channel)
+            connection, port = await _next_connection(channel)
         finally:
-            while _unclaimed:
-                _unclaimed.popitem()[1].close()
             _turn.release()
+        channel.post(wire.DATA, wire.pack(port))
+        await _splice(channel, connection)
 
 
-async def _announce(channel: Channel) -> None:
+async def _next_connection(channel: Channel) -> tuple[socket.socket, int]:
     while not channel.closed:
-        await loop.Wait(lambda: len(_unclaimed) < _MAX_UNCLAIMED or channel.closed)
         for fd in await loop.Wait(channel.is_closed, read=_listeners):
             listener, port = _listeners[fd]
             try:
-                connection = listener._accept()[0]  # type: ignore[attr-defined]
+                return socket.socket(fileno=listener._accept()[0]), port  # type: ignore[attr-defined]
             except OSError:
-                continue
-            _unclaimed[connection] = socket.socket(fileno=connection)
-            await channel.send(wire.DATA, wire.pack((connection, port)))
-
-
-async def claim(channel: Channel, connection: int) -> None:
-    await _splice(channel, _unclaimed.pop(connection))
+                pass
+    raise Cancelled
 
 
 async def connect(channel: Channel, port: int) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import socket
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ def join_authority(host: str, port: int | None) -> str:
     return (f"[{host}]" if ":" in host else host) + (f":{port}" if port else "")
 
 
+@lru_cache
 def canonical_host(text: str) -> str:
     """A name in lower-case ASCII with no final dot, or an address in its usual form. Raises ValueError."""
     try:
@@ -57,6 +59,7 @@ def canonical_host(text: str) -> str:
         raise ValueError("it is not a host name or an address") from None
 
 
+@lru_cache
 def literal(host: str) -> Address | None:
     """The address that a canonical host spells, unless it is a name."""
     return ip_address(host) if ":" in host or _ENDS_IN_NUMBER.search(host) else None

@@ -90,7 +90,7 @@ class Gateway:
         for address in candidates:
             last = address == candidates[-1]
             try:
-                server = socket.create_connection((str(address), port), _CONNECT_TIMEOUT if last else _FALLBACK_TIMEOUT)
+                server = _dial(address, port, _CONNECT_TIMEOUT if last else _FALLBACK_TIMEOUT)
                 break
             except OSError:
                 if last:
@@ -126,3 +126,15 @@ class Gateway:
         full = len(self._refusals) >= _MAX_REFUSALS and sentence not in self._refusals
         self._refusals["More connections were refused." if full else sentence] = None
         return Refused(sentence)
+
+
+def _dial(address: Address, port: int, timeout: float) -> socket.socket:
+    """As `socket.create_connection`, less its costly look-up of what is already an address."""
+    server = socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6)
+    try:
+        server.settimeout(timeout)
+        server.connect((str(address), port))
+    except OSError:
+        server.close()
+        raise
+    return server

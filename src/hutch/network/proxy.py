@@ -121,11 +121,11 @@ def _tunnel(client: _Peer, server: socket.socket, target: Target, upstream: Upst
     greeting = _open_tunnel(server, target, upstream) if upstream else b""
     for _ in client.receive_body():
         pass
-    client.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
-    for stream, early in ((client.stream, greeting), (server, client.http.trailing_data[0])):
-        if early:
-            stream.sendall(early)
-    relay(client.stream, server)
+    with contextlib.suppress(OSError):  # From here on the connection is no longer HTTP, so nothing can be explained.
+        client.stream.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n" + greeting)
+        if early := client.http.trailing_data[0]:
+            server.sendall(early)
+        relay(client.stream, server)
 
 
 def _open_tunnel(connection: socket.socket, target: Target, upstream: Upstream) -> bytes:
