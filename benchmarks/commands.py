@@ -15,14 +15,15 @@ Command = Callable[..., str]
 
 def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as home, tempfile.TemporaryDirectory() as folder:
-        # Bytecode is cached, as it is in an installed package.
-        env = os.environ | {"HUTCH_HOME": home, "PYTHONDONTWRITEBYTECODE": ""}
+        # As for a user: bytecode is cached, and hutch has to find the platform's folders.
+        env = os.environ | {f"XDG_{kind}_HOME": f"{home}/{kind}" for kind in ("STATE", "CACHE", "CONFIG")}
+        env |= {"HUTCH_HOME": "", "PYTHONDONTWRITEBYTECODE": ""}
 
         def run(*command: str) -> str:
             return subprocess.check_output(command, cwd=folder, env=env, input="", text=True)
 
         python = partial(run, sys.executable)
-        hutch = partial(python, "-m", "hutch")
+        hutch = partial(run, os.path.join(os.path.dirname(sys.executable), "hutch"))
         yield from beside_python(python, hutch)
         yield beside_docker(partial(run, "docker"), hutch)
 

@@ -1,5 +1,6 @@
 """Start-up, bad input, and the docs that are made from the program."""
 
+import inspect
 import os
 import re
 import shlex
@@ -8,11 +9,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import click
 import pytest
 
 from hutch import settings
-from hutch.cli import app
+from hutch.cli import help, root
 from tests.cli.terminal import HUTCH, hutch
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -27,8 +27,8 @@ def modules_loaded_by(*arguments):
 
 
 def test_help_loads_no_command():
-    ours = {name for name in modules_loaded_by("--help") if name.startswith("hutch")}
-    assert ours == {"hutch", "hutch.errors", "hutch.cli", "hutch.cli.app", "hutch.cli.flags"}
+    ours = {name.removeprefix("hutch.") for name in modules_loaded_by("--help") if name.startswith("hutch.")}
+    assert ours == {"errors", "cli", "cli.app", "cli.flags", "cli.help", "cli.root", "cli.syntax"}
 
 
 def test_run_loads_nothing_for_models_or_prompts():
@@ -49,7 +49,7 @@ def test_run_in_a_running_computer_loads_only_a_client():
     hutch("run", "--name", "box", "true")
     loaded = modules_loaded_by("run", "--name", "box", "true")
     assert "hutch.core.named" in loaded
-    assert not loaded & {"hutch.workspace", "hutch.backends", "hutch.core.machine", "subprocess", "json"}
+    assert not loaded & {"hutch.workspace", "hutch.backends", "hutch.core.machine", "subprocess", "json", "click"}
 
 
 @pytest.mark.parametrize(
@@ -62,6 +62,11 @@ def test_run_in_a_running_computer_loads_only_a_client():
         (["--live", "run", "true"], "goes after the command"),
         (["run"], "CODE"),
         (["run", "ls", "-l"], "in quotes"),
+        (["run", "echo", "hi"], "in quotes"),
+        (["run", "--pyhton", "1"], "Did you mean --python?"),
+        (["run", "true", "--name"], "--name requires"),
+        (["serve", "--port", "65536"], "0 to 65535"),
+        (["serve", "--root", "missing"], "missing"),
         (["run", "--workdir", "missing", "true"], "missing"),
         (["run", "--memory", "lots", "true"], "lots"),
         (["run", "--cpus", "x", "true"], "--cpus"),
@@ -102,6 +107,27 @@ def test_odd_surroundings(script, said):
     assert done.stderr == said
 
 
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("ask count -y the --max-steps=3 lines", {"request": ("count", "the", "lines"), "yes": True, "max_steps": 3}),
+        ("ask -ycmname -- --yes", {"request": ("--yes",), "yes": True, "resume": True, "model": "name"}),
+        ("ask --confirm --no-confirm", {"request": (), "confirm": False, "off_prompt": None, "read": ()}),
+        ("diff -p -n box --path --help", {"name": "box", "paths": ("-n", "--help"), "names": False}),
+        ("serve --backend Docker", {"backend": "docker", "port": 8420}),
+    ],
+)
+def test_a_command_line_is_read_as_gnu_tools_read_it(line, expected):
+    name, *words = line.split()
+    assert root.load(name).parse(words).items() >= expected.items()
+
+
+@pytest.mark.parametrize("name", root.COMMANDS)
+def test_a_command_takes_what_it_declares(name):
+    command = root.load(name)
+    inspect.signature(command.function).bind(**command.parse(["word"] if command.words else []))
+
+
 def test_a_wrong_key_and_an_unreachable_model(scripted):
     server = scripted("unused", key="right")
     done = hutch("ask", *server.flags, "hi", env=os.environ | {"HUTCH_API_KEY": "wrong"})
@@ -126,9 +152,10 @@ def test_doctor_passes_here_and_finds_broken_settings():
 
 
 def reference():
-    root = click.Context(app.hutch, info_name="hutch", terminal_width=110, **app.hutch.context_settings)
-    commands = [click.Context(app.hutch.get_command(root, name), root, name) for name in app.COMMANDS]
-    sections = [f"## {context.command_path}\n\n```text\n{context.get_help()}\n```\n" for context in [root, *commands]]
+    sections = [
+        f"## {f'hutch {name}' if name else 'hutch'}\n\n```text\n{help.page(name, width=110)}\n```\n"
+        for name in [None, *root.COMMANDS]
+    ]
     source = "Made from the program by `python -m tests.cli.test_app`. For a guide, see [the command line](cli.md).\n"
     return "\n".join(["# Command reference\n", source, *sections])
 

@@ -13,7 +13,7 @@ from tests.cli.terminal import HUTCH, Terminal, hutch
 
 
 def options_of(*flags):
-    return start.computer_options(run.make_context("run", [*flags, "true"]).params)
+    return start.computer_options(run.parse([*flags, "true"]))
 
 
 def test_streams_and_status_are_the_codes():

@@ -5,21 +5,21 @@ import sys
 from dataclasses import asdict
 from typing import Any
 
-import click
-
 from hutch.cli import piped
 from hutch.cli.display import print_json
-from hutch.cli.flags import Flags, agent_flags, computer_flags
+from hutch.cli.flags import AGENT, COMPUTER
 from hutch.cli.session import Session, open_session
+from hutch.cli.syntax import Flags, UsageError, Words, command, switch
 from hutch.errors import HutchError
 from hutch.workspace import Applied
 
 
-@click.command
-@click.argument("request", nargs=-1)
-@agent_flags
-@click.option("--json", is_flag=True, help="Print the events, one JSON object a line.")
-@computer_flags
+@command(
+    *AGENT,
+    switch("--json", "Print the events, one JSON object a line."),
+    *COMPUTER,
+    words=Words("request", "REQUEST", many=True),
+)
 def ask(request: tuple[str, ...], **flags: Any) -> None:
     """Give a model one request about the current folder.
 
@@ -28,7 +28,7 @@ def ask(request: tuple[str, ...], **flags: Any) -> None:
     """
     try:
         done = _ask(request, flags)
-    except (HutchError, click.ClickException) as error:
+    except HutchError as error:
         if flags["json"]:
             print_json({"type": "error", "text": str(error)})
         raise
@@ -40,7 +40,7 @@ def _ask(request: tuple[str, ...], flags: Flags) -> bool:
     if not request:
         words, data = data, b""
     if not (text := words.decode("utf-8-sig", "replace").strip()):
-        raise click.UsageError('The request is missing, as in: hutch ask "count the lines of Python here"')
+        raise UsageError('The request is missing, as in: hutch ask "count the lines of Python here"')
     with open_session(flags) as session:
         reply = session.request(text, {"stdin.txt": data} if data else None)
         # Work that was cut short is never applied unseen.

@@ -6,30 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import click
-
 from hutch.cli import review, start
-from hutch.cli.flags import folder, target_flags
+from hutch.cli.flags import NAME, OR_FOLDER, folder
 from hutch.cli.listing import list_changes
 from hutch.cli.screen import err, note, out
+from hutch.cli.syntax import Flag, UsageError, command, switch
 from hutch.computer import Computer
 from hutch.errors import WorkspaceError
 from hutch.workspace import list_waiting, open_waiting
 
-path_flag = click.option(
-    "-p",
-    "--path",
-    "paths",
-    metavar="PATH",
-    multiple=True,
-    help="Only this file or folder, as the list of changes names it. Repeatable.",
-)
+_PATHS = Flag("-p --path", "Only this file or folder, as the list of changes names it.", "PATH", many=True, key="paths")
 
 
-@click.command
-@target_flags
-@path_flag
-@click.option("-l", "--list", "names", is_flag=True, help="List every changed path, with no patch.")
+@command(OR_FOLDER, _PATHS, switch("-l --list", "List every changed path, with no patch.", key="names"), words=NAME)
 def diff(name: str | None, workdir: str | None, paths: review.Paths, names: bool) -> None:
     """Show the changes of the computer NAME, or this folder's latest.
 
@@ -44,17 +33,20 @@ def diff(name: str | None, workdir: str | None, paths: review.Paths, names: bool
         elif out.is_terminal:
             review.show_diff(out, staged, paths)
         else:
-            click.echo(staged.diff(paths).encode(), nl=False)
+            sys.stdout.buffer.write(staged.diff(paths).encode())
+            sys.stdout.buffer.flush()
             list_changes(err, [change for change in review.select(changes, paths) if change.type == "git"])
 
 
-@click.command
-@target_flags
-@path_flag
-@click.option("--trust", metavar="PATH", multiple=True, help="Apply this path, though it could later run. Repeatable.")
-@click.option("--keep-mine", is_flag=True, help="Where you changed a file too, keep yours and drop the sandbox's.")
-@click.option("--overwrite", is_flag=True, help="Where you changed a file too, replace yours; undo brings it back.")
-@click.option("-y", "--yes", is_flag=True, help="Ask nothing: stop at a conflict, and leave risky changes waiting.")
+@command(
+    OR_FOLDER,
+    _PATHS,
+    Flag("--trust", "Apply this path, though it could later run.", "PATH", many=True),
+    switch("--keep-mine", "Where you changed a file too, keep yours and drop the sandbox's."),
+    switch("--overwrite", "Where you changed a file too, replace yours; undo brings it back."),
+    switch("-y --yes", "Ask nothing: stop at a conflict, and leave risky changes waiting."),
+    words=NAME,
+)
 def apply(
     name: str | None,
     workdir: str | None,
@@ -66,7 +58,7 @@ def apply(
 ) -> None:
     """Write the changes of the computer NAME, or this folder's latest, to your folder."""
     if keep_mine and overwrite:
-        raise click.UsageError("--keep-mine and --overwrite contradict each other.")
+        raise UsageError("--keep-mine and --overwrite contradict each other.")
     with staged_changes(name, workdir) as staged:
         paths = _as_listed(staged, paths)
         if not (changes := staged.changes()):
@@ -78,9 +70,7 @@ def apply(
             sys.exit(1)
 
 
-@click.command
-@target_flags
-@path_flag
+@command(OR_FOLDER, _PATHS, words=NAME)
 def discard(name: str | None, workdir: str | None, paths: review.Paths) -> None:
     """Drop the changes of the computer NAME, or this folder's latest, for good."""
     with staged_changes(name, workdir) as staged:
@@ -91,8 +81,7 @@ def discard(name: str | None, workdir: str | None, paths: review.Paths) -> None:
         review.discard(staged, _as_listed(staged, paths))
 
 
-@click.command
-@target_flags
+@command(OR_FOLDER, words=NAME)
 def undo(name: str | None, workdir: str | None) -> None:
     """Take back the last apply to this folder, or to that of the computer NAME. Its changes wait again."""
     with staged_changes(name, workdir) as staged:
@@ -104,7 +93,7 @@ def staged_changes(name: str | None, workdir: str | None) -> Iterator[review.Sta
     """A running computer is asked for its changes. Others are read from disk, with no sandbox."""
     here = Path(folder(workdir))
     if name == "":  # An unset variable in a script must not stand for this folder's changes.
-        raise click.UsageError("The name is empty.")
+        raise UsageError("The name is empty.")
     owner = name or next((waiting.name for waiting in list_waiting(here)), None)
     if start.backend_running(owner):
         with Computer(name=owner) as pc:

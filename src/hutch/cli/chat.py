@@ -6,10 +6,10 @@ import sys
 from collections.abc import Callable, Iterator
 
 from hutch.cli import review
-from hutch.cli.flags import Flags
 from hutch.cli.questions import can_ask, confirm
 from hutch.cli.screen import complain, err, note, warn
 from hutch.cli.session import Session, model_named, open_session
+from hutch.cli.syntax import Flags
 from hutch.cli.text import count
 from hutch.errors import HutchError
 from hutch.workspace import Applied

@@ -6,23 +6,17 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-import click
-
 from hutch import settings
 from hutch.cli import review
-from hutch.cli.flags import complete_name
+from hutch.cli.flags import NAME
 from hutch.cli.screen import note, out
+from hutch.cli.syntax import Flag, UsageError, Words, command, switch
 from hutch.cli.text import count, duration, exact
 from hutch.core import named
 from hutch.errors import HutchError
 from hutch.workspace import list_waiting, open_waiting
 
-backend_flag = click.option(
-    "--backend",
-    metavar="NAME",
-    default=lambda: settings.load().get("backend"),
-    help="With kubernetes, look in the cluster too.",
-)
+_BACKEND = Flag("--backend", "With kubernetes, look in the cluster too.", "NAME", str.lower)
 
 
 @dataclass
@@ -35,13 +29,10 @@ class Entry:
     folder: Path | None
 
 
-@click.command
-@click.argument("name", required=False, shell_complete=complete_name)
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
-@backend_flag
+@command(switch("--json", "Print one JSON object a line.", key="as_json"), _BACKEND, words=NAME)
 def ls(name: str | None, as_json: bool, backend: str | None) -> None:
     """List the named computers that run, and all changes that wait; or only those of NAME."""
-    chosen = [entry for entry in entries(backend) if name in (None, entry.name)]
+    chosen = [entry for entry in entries(_or_setting(backend)) if name in (None, entry.name)]
     if name and not chosen:
         raise HutchError(f"There is no computer named {name!r}.")
     if as_json:
@@ -53,21 +44,22 @@ def ls(name: str | None, as_json: bool, backend: str | None) -> None:
         note("No computers run, and no changes wait.")
 
 
-@click.command
-@click.argument("names", metavar="NAME...", nargs=-1, required=True, shell_complete=complete_name)
-@click.option("-f", "--force", is_flag=True, help="Also discard its waiting changes.")
-@click.option("--forget", is_flag=True, help="Also delete its conversations.")
-@backend_flag
+@command(
+    switch("-f --force", "Also discard its waiting changes."),
+    switch("--forget", "Also delete its conversations."),
+    _BACKEND,
+    words=Words("names", "NAME", required=True, many=True, completion="computer"),
+)
 def rm(names: tuple[str, ...], force: bool, forget: bool, backend: str | None) -> None:
     """Remove the computer NAME. Its waiting changes and its conversations stay."""
     if "" in names:  # An unset variable in a script must not stand for the unnamed ones.
-        raise click.UsageError("The name is empty.")
+        raise UsageError("The name is empty.")
     if unknown := [name for name in dict.fromkeys(names) if not _remove(name, force, forget, backend)]:
         raise HutchError(f"There is no computer named {' or '.join(map(repr, unknown))}. hutch ls lists them.")
 
 
 def _remove(name: str, force: bool, forget: bool, backend: str | None) -> bool:
-    if found := named.remove(name, backend):
+    if found := named.remove(name, _or_setting(backend)):
         note(f"Removed {name}.")
     for waiting in list_waiting():
         if name in (waiting.name, waiting.id):
@@ -84,6 +76,10 @@ def _remove(name: str, force: bool, forget: bool, backend: str | None) -> bool:
             found = True
             conversation.delete()
     return found
+
+
+def _or_setting(backend: str | None) -> str | None:
+    return backend or settings.load().get("backend")
 
 
 def entries(backend: str | None) -> list[Entry]:

@@ -4,18 +4,17 @@ import sys
 import time
 from collections.abc import Iterator
 
-import click
-
 from hutch import settings
 from hutch.backends import Finding, diagnose
 from hutch.cli.screen import out, status
+from hutch.cli.syntax import command
 from hutch.computer import Computer
 from hutch.errors import HutchError
 from hutch.home import state_dir
 from hutch.models import default_model
 
 
-@click.command
+@command()
 def doctor() -> None:
     """Check each backend, the limits that hold, the settings and the model.
 

@@ -2,21 +2,22 @@
 
 import time
 
-import click
-
 from hutch.agent import Conversation, events
 from hutch.cli.display import call_lines, print_json, prose
-from hutch.cli.flags import folder, target_flags
+from hutch.cli.flags import NAME, OR_FOLDER, folder
 from hutch.cli.output import OutputView
 from hutch.cli.screen import Style, out
+from hutch.cli.syntax import command, switch
 from hutch.cli.text import count, duration
 from hutch.errors import HutchError
 
 
-@click.command
-@target_flags
-@click.option("--full", is_flag=True, help="Show each stored output whole, not what the model got of it.")
-@click.option("--json", is_flag=True, help="Print the events, one JSON object a line.")
+@command(
+    OR_FOLDER,
+    switch("--full", "Show each stored output whole, not what the model got of it."),
+    switch("--json", "Print the events, one JSON object a line."),
+    words=NAME,
+)
 def log(name: str | None, workdir: str | None, full: bool, json: bool) -> None:
     """Show the conversation NAME, or this folder's latest: task, thought, action, response and output."""
     conversation = Conversation.find(name, folder(workdir))

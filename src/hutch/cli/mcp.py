@@ -4,15 +4,13 @@ import signal
 from pathlib import Path
 from typing import Any
 
-import click
-
 from hutch.cli import start
-from hutch.cli.flags import computer_flags
+from hutch.cli.flags import COMPUTER
 from hutch.cli.screen import note
+from hutch.cli.syntax import command
 
 
-@click.command
-@computer_flags
+@command(*COMPUTER)
 def mcp(**flags: Any) -> None:
     """Give another agent a computer on the current folder, over MCP on stdin and stdout.
 

@@ -7,30 +7,21 @@ import shlex
 import sys
 from typing import Any
 
-import click
-
 from hutch.cli import start
-from hutch.cli.flags import computer_flags
+from hutch.cli.flags import COMPUTER
 from hutch.cli.screen import Screen, err, note, out, warn
+from hutch.cli.syntax import Words, command, switch
 from hutch.cli.text import Lines
 
 TIMED_OUT = 124  # As timeout(1) reports it.
 
 
-class TakesCode(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        try:
-            return super().parse_args(ctx, args)
-        except click.BadParameter:
-            raise
-        except click.UsageError as error:
-            ctx.fail(f"{error.format_message().rstrip('.')}. Put the code in quotes, as in: hutch run 'ls -l'")
-
-
-@click.command(cls=TakesCode)
-@click.argument("code")
-@click.option("--python", is_flag=True, help="CODE is Python, not bash.")
-@computer_flags
+@command(
+    switch("--python", "CODE is Python, not bash."),
+    *COMPUTER,
+    words=Words("code", "CODE", required=True),
+    hint="Put the code in quotes, as in: hutch run 'ls -l'",
+)
 def run(code: str, python: bool, **flags: Any) -> None:
     """Run CODE on the current folder, with no model. Its changes wait for `hutch apply`.
 

@@ -6,32 +6,26 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import click
-
 from hutch.cli import start
-from hutch.cli.flags import computer_flags
+from hutch.cli.flags import COMPUTER, folder
 from hutch.cli.screen import err, note, warn
+from hutch.cli.syntax import Flag, UsageError, command, whole_number
 
 
-@click.command
-@click.option("--port", metavar="N", type=click.IntRange(0, 65535), default=8420, help="By default 8420; 0 picks one.")
-@click.option("--bind", metavar="ADDRESS", default="127.0.0.1", help="The address to listen on; by default loopback.")
-@click.option("--server-name", metavar="HOST", multiple=True, help="A name by which clients reach it. Repeatable.")
-@click.option(
-    "--root",
-    metavar="FOLDER",
-    multiple=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="Let clients read and change what is under this folder. Repeatable.",
+@command(
+    Flag("--port", "By default 8420; 0 picks one.", "N", whole_number(0, 65535), default=8420),
+    Flag("--bind", "The address to listen on; by default loopback.", "ADDRESS", default="127.0.0.1"),
+    Flag("--server-name", "A name by which clients reach it.", "HOST", many=True),
+    Flag("--root", "Let clients read and change what is under this folder.", "FOLDER", many=True, completion="folder"),
+    Flag("--max-computers", "By default 128.", "N", whole_number(1), default=128),
+    Flag("--max-body", "Of a request; by default 64.", "MIB", whole_number(1), default=64),
+    *COMPUTER,
 )
-@click.option("--max-computers", metavar="N", type=click.IntRange(1), default=128, help="By default 128.")
-@click.option("--max-body", metavar="MIB", type=click.IntRange(1), default=64, help="Of a request; by default 64.")
-@computer_flags
 def serve(
     port: int,
     bind: str,
     server_name: tuple[str, ...],
-    root: tuple[Path, ...],
+    root: tuple[str, ...],
     max_computers: int,
     max_body: int,
     **flags: Any,
@@ -46,17 +40,18 @@ def serve(
     from hutch.servers.http.guard import host_of
 
     if flags["name"]:
-        raise click.UsageError("--name does not go with serve: clients name their computers.")
+        raise UsageError("--name does not go with serve: clients name their computers.")
     names = {name: host_of(name) for name in server_name}
     if wrong := [name for name, host in names.items() if not host]:
-        raise click.UsageError(f"--server-name {wrong[0]} is not a host's name, such as hutch.example.com.")
+        raise UsageError(f"--server-name {wrong[0]} is not a host's name, such as hutch.example.com.")
+    roots = [Path(folder(each)) for each in root]
     options = start.computer_options(flags)
     if not flags["workdir"]:
         del options["workdir"]
     given_token = os.environ.pop("HUTCH_TOKEN", "").strip()  # no process that the server starts has a use for it
     token = given_token or secrets.token_urlsafe(32)
 
-    with app.listen(bind, port) as listener, closing(Fleet(options, root, max_computers, note)) as fleet:
+    with app.listen(bind, port) as listener, closing(Fleet(options, roots, max_computers, note)) as fleet:
         application = app.make_app(fleet, token, filter(None, names.values()), max_body << 20)
         if not fleet.info.isolated:
             warn("There is no sandbox: whoever has the token can do anything that you can on this machine.")

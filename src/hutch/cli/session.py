@@ -5,16 +5,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 
-import click
-
 from hutch import settings
 from hutch.agent import Agent, Conversation, Reply, events
 from hutch.cli import approvals, review, start
 from hutch.cli.display import Display, print_json
-from hutch.cli.flags import Flags, folder
+from hutch.cli.flags import folder
 from hutch.cli.output import HEAD_LINES
 from hutch.cli.questions import can_ask
 from hutch.cli.screen import err, note, status, warn
+from hutch.cli.syntax import Flags, UsageError
 from hutch.cli.text import count, duration
 from hutch.computer import Computer
 from hutch.errors import HutchError
@@ -122,7 +121,7 @@ class Session:
 @contextmanager
 def open_session(flags: Flags) -> Iterator[Session]:
     if flags["yes"] and flags["confirm"]:
-        raise click.UsageError("--yes and --confirm contradict each other.")
+        raise UsageError("--yes and --confirm contradict each other.")
     conversation = _conversation(flags)
     options = start.computer_options(flags | {"name": conversation.name} if conversation else flags)
     hosts = approvals.HostQuestions()

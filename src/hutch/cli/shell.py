@@ -10,12 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import click
-
 from hutch.cli import start
-from hutch.cli.flags import complete_name, computer_flags
+from hutch.cli.flags import COMPUTER, NAME
 from hutch.cli.review import settle
 from hutch.cli.screen import note, out
+from hutch.cli.syntax import UsageError, command
 from hutch.computer import Job
 from hutch.errors import HutchError
 
@@ -23,13 +22,11 @@ _SHELL = """PS1='[hutch] \\w \\$ ' TERM={term} exec "${{BASH:-sh}}" ${{BASH:+--n
 _RESET = "\x1b[0m\x1b[?25h\x1b[?2004l\x1b[?1000l"  # Plain text, a visible cursor, plain pastes and no mouse.
 
 
-@click.command
-@click.argument("computer", metavar="[NAME]", required=False, shell_complete=complete_name)
-@computer_flags
+@command(*COMPUTER, words=NAME._replace(parameter="computer"))
 def shell(computer: str | None, **flags: Any) -> None:
     """Open an interactive terminal in the computer NAME, or in a new one on the current folder."""
     if not (os.isatty(0) and os.isatty(1)):
-        raise click.UsageError("hutch shell needs a terminal. In a script, use hutch run.")
+        raise UsageError("hutch shell needs a terminal. In a script, use hutch run.")
     with start.computer(start.computer_options(flags | {"name": computer or flags["name"]})) as pc:
         start.tell_notes(pc)
         note(f"{start.describe(pc)}. Ctrl-D leaves.")

@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-import click
-
 from hutch import settings
-from hutch.cli.flags import Flags, folder
+from hutch.cli.flags import folder
 from hutch.cli.screen import err, note, status
+from hutch.cli.syntax import Flags, UsageError
 from hutch.cli.text import count
 from hutch.computer import Computer
 from hutch.errors import HutchError
@@ -24,7 +23,7 @@ def computer_options(flags: Flags) -> dict[str, Any]:
     """The arguments for `Computer`. A flag replaces a setting, but adds to one that is a list."""
     options = {key: flags[key] for key in _ANYWHERE + _SANDBOX + _FLAG_ONLY if flags[key] not in (None, ())}
     if flags["host"] and options.setdefault("backend", "host") != "host":
-        raise click.UsageError(f"--host and --backend {options['backend']} contradict each other.")
+        raise UsageError(f"--host and --backend {options['backend']} contradict each other.")
     saved = _saved(options)
     backend = options.get("backend", saved.get("backend"))
     if running_on := backend_running(flags["name"], backend):
@@ -134,5 +133,5 @@ def _variables(entries: Iterable[str]) -> Iterator[tuple[str, str]]:
     for entry in entries:
         name, given, value = entry.partition("=")
         if not given and name not in os.environ:
-            raise click.UsageError(f"--env {name}: you have no such variable. To set one, write {name}=VALUE.")
+            raise UsageError(f"--env {name}: you have no such variable. To set one, write {name}=VALUE.")
         yield name, value if given else os.environ[name]
