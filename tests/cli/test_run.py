@@ -108,6 +108,16 @@ def test_a_named_computer_lasts_and_its_changes_outlast_it(folder, tmp_path):
     assert (folder / "a").exists()
 
 
+def test_flags_can_be_repeated_after_the_settings_have_grown():
+    flags = ["--name", "box", "--allow", "b.test", "--env", "B=2"]
+    settings.path().write_text('allow = ["A.test"]\nenv = ["A=1"]')
+    assert hutch("run", *flags, "C=3").returncode == 0
+    settings.remember("allow", ["always.test"])
+    settings.remember("env", ["A=later"])
+    assert hutch("run", *flags, "echo $A$B$C").stdout == "123\n"
+    assert "is running with network" in hutch("run", *flags, "--allow", "other.test", "true").stderr
+
+
 def test_rm_with_force_drops_the_changes():
     hutch("run", "--name", "box", "touch a")
     hutch("run", "--name", "other", "true")

@@ -13,6 +13,7 @@ from hutch.cli.syntax import Flags, UsageError
 from hutch.cli.text import count
 from hutch.computer import Computer
 from hutch.errors import HutchError
+from hutch.options import Options
 
 _ANYWHERE = ["timeout", "idle_timeout", "env"]
 _SANDBOX = ["backend", "image", "runtime", "memory", "cpus", "processes", "scratch", "allow", "read", "hide", "reveal"]
@@ -29,6 +30,9 @@ def computer_options(flags: Flags) -> dict[str, Any]:
     if running_on := backend_running(flags["name"], backend):
         # It keeps the options that it was started with.
         keys = {*options, "backend"} if running_on == backend else set(options)
+        if lists := [key for key in saved.keys() & keys if isinstance(saved[key], list)]:
+            with Computer(name=flags["name"], backend=backend if "backend" in keys else None) as pc:
+                saved |= {key: [entry for entry in saved[key] if _has(pc.options, key, entry)] for key in lists}
     else:
         options["workdir"] = folder(options.get("workdir", _last_folder(flags["name"])))
         keys = _settings_that_apply(saved | options)
@@ -37,11 +41,7 @@ def computer_options(flags: Flags) -> dict[str, Any]:
             options[key] = [*saved[key], *options.get(key, ())]
         else:
             options.setdefault(key, saved[key])
-    if "allow" in options:
-        options["network"] = [host for entry in options.pop("allow") for host in _hosts(entry)]
-    if "env" in options:
-        options["env"] = dict(_variables(options["env"]))
-    return options
+    return dict(_as_option(key, value) for key, value in options.items())
 
 
 @contextmanager
@@ -95,6 +95,20 @@ def _remind(pc: Computer) -> None:
     elsewhere = ["-C", str(place)] if place and not place.samefile(".") else []
     diff, apply = (shlex.join(["hutch", verb, *([name] if name else elsewhere)]) for verb in ("diff", "apply"))
     note(f"{count(len(changes), 'change')} waiting: {diff}, {apply}")
+
+
+def _as_option(key: str, value: Any) -> tuple[str, Any]:
+    """A flag or a setting, as `Computer` takes it."""
+    if key == "allow":
+        return "network", [host for entry in value for host in _hosts(entry)]
+    return key, dict(_variables(value)) if key == "env" else value
+
+
+def _has(held: Options, key: str, entry: str) -> bool:
+    """Whether a running computer has this entry of a setting. It may have been added since, as by "always"."""
+    name, value = _as_option(key, [entry])
+    wanted, has = getattr(Options.parse(**{name: value}), name), getattr(held, name)
+    return bool(wanted.items() <= has.items() if name == "env" else isinstance(has, tuple) and {*wanted} <= {*has})
 
 
 def _saved(given: dict[str, Any]) -> dict[str, Any]:
