@@ -40,6 +40,18 @@ def test_changes_are_asked_about_once_and_slash_commands_handle_them(folder, scr
     assert [path.name for path in folder.iterdir()] == ["a"]
 
 
+def test_apply_after_diff_takes_only_what_was_shown(folder, scripted):
+    with Terminal("--name", "box", *scripted("unused").flags) as terminal:
+        terminal.enter("!echo shown > a")
+        terminal.enter("/diff")
+        terminal.expect("+shown")
+        hutch("run", "--name", "box", "echo swapped > a")
+        terminal.enter("/apply")
+        terminal.expect("Nothing was applied")
+        assert terminal.leave() == 0
+    assert not (folder / "a").exists()
+
+
 def test_own_commands_several_lines_history_and_another_model(scripted):
     first, second = scripted("From the first."), scripted("From the second.", repeat_last=True)
     with Terminal(*first.flags) as terminal:

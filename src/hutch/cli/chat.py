@@ -12,7 +12,7 @@ from hutch.cli.session import Session, model_named, open_session
 from hutch.cli.syntax import Flags
 from hutch.cli.text import count
 from hutch.errors import HutchError
-from hutch.workspace import Applied
+from hutch.workspace import Applied, Review
 
 
 def chat(flags: Flags) -> None:
@@ -28,6 +28,8 @@ class Chat:
         self._applies_this_turn = 0
         self._ran_own_since_turn = False
         self._over = False
+        self._diffs: dict[str, Review] = {}
+        """What /diff has just shown, by path. /apply lets nothing else through."""
         # Each one's docstring is its line in the help.
         self._commands: dict[str, Callable[[str], None]] = {
             "/diff": self._diff,
@@ -69,6 +71,8 @@ class Chat:
 
     def _handle(self, entered: str) -> bool:
         word, *rest = entered.split(maxsplit=1)
+        if word.lower() not in ("/diff", "/apply"):
+            self._diffs.clear()
         if entered.startswith("!"):
             return self._run_own(entered[1:].strip())
         if entered.lower() in ("exit", "quit", "/quit"):
@@ -99,12 +103,14 @@ class Chat:
     def _diff(self, path: str) -> None:
         """Show the waiting changes, or those under a path"""
         if self._any_wait():
-            review.show_diff(err, self._pc, [path] if path else None)
+            self._diffs[path] = review.show_diff(err, self._pc, [path] if path else None)
 
     def _apply(self, path: str) -> None:
         """Write them to your folder"""
         if self._any_wait():
-            self._applies_this_turn += bool(review.apply(self._pc, [path] if path else None).changes)
+            shown, self._diffs = self._diffs.get(path), {}
+            applied = review.apply(self._pc, [path] if path else None, shown=shown)
+            self._applies_this_turn += bool(applied.changes)
 
     def _discard(self, path: str) -> None:
         """Drop them"""
