@@ -57,6 +57,14 @@ def test_it_keeps_to_the_files_that_were_asked_for(small, folder, computer, flaw
     assert names(computer) == ["b.txt", "box"] and len(of_type(agent, "action")) == 1
 
 
+@pytest.mark.parametrize(("first", "then"), [("grep jam a.txt", ACT), ("grep -ni ham a.txt", EITHER)])
+def test_a_search_that_minds_letter_case_does_not_prove_absence(small, folder, first, then):
+    (folder / "a.txt").write_text("Jam: 3\n")
+    agent, server = small(bash(first), bash("grep -i jam a.txt"), "There is 3.")
+    agent.run("How much is there to eat?")
+    assert grammars(server)[:2] == [ACT, then]
+
+
 def test_a_pipeline_does_not_hide_a_missing_file(small):
     agent, _ = small(bash("grep x gone.log | wc -l"), "There are 0.")
     assert agent.run("How many x are in gone.log?").text.startswith("I could not do that.")

@@ -22,6 +22,7 @@ _WRITES = re.compile(
 )
 _DELETES = re.compile(r"\brm +(?!(?:-\w+ )?/tmp/)|-delete\b|os\.remove|\.unlink\(|rmtree")
 _COULD_NOT_START = re.compile(r"(?m)^\w+: .*(?:No such file or directory|command not found)\)?$")
+_MINDS_CASE = re.compile(r"\bgrep\b(?![^|;&\n]* (?:-\w*i|--ignore-case))")
 _ONLY_SHOWS = re.compile(r"(?:cat|head|less|more) [^|;&\n]*")
 
 
@@ -110,7 +111,11 @@ def _missing_changes(turn: Turn) -> Iterator[str]:
 
 def _missing_facts(turn: Turn) -> Iterator[str]:
     last = turn.ran[-1]
-    if not wording.asks_for_facts(turn.request) or turn.changes or _found_nothing(last):
+    if not wording.asks_for_facts(turn.request) or turn.changes:
+        return
+    if _found_nothing(last):
+        if len(turn.ran) == 1 and not last.output_id and _MINDS_CASE.search(last.call.text):
+            yield "Nothing matched, but letter case may differ: grep -i ignores it."
         return
     for name in wording.file_names(turn.request):
         is_document = name.endswith((".txt", ".md", ".csv", ".json", ".log", ".pdf", ".xlsx", ".yaml", ".ini"))
