@@ -11,7 +11,7 @@ from hutch.cli.text import count, exact
 from hutch.computer import Computer
 from hutch.errors import WorkspaceError
 from hutch.workspace import Applied, Change, ConflictError, OutdatedError, Review, Workspace
-from hutch.workspace.paths import with_ancestors
+from hutch.workspace.paths import with_ancestors, within
 
 Staged = Computer | Workspace
 Paths = Sequence[str] | None
@@ -101,12 +101,12 @@ def apply(
         if mine := [path for path, answer in answers.items() if answer == "keep"]:
             staged.discard(mine)
             note(f"Kept your version of {count(len(mine), 'path')}.")
-            left = staged.changes()
-            paths = paths and [path for path in paths if select(left, [path])]
+            left = with_ancestors(change.path for change in staged.changes())
+            paths = paths and [path for path in paths if path == "." or path.rstrip("/") in left]
             if not left or paths == []:
                 return Applied([], [])
             shown = shown and shown.narrowed(staged.review(paths))
-        theirs = [path for path in answers if path not in mine]
+        theirs = [path for path, answer in answers.items() if answer != "keep"]
         applied = staged.apply(paths, trust=trusted, overwrite=theirs, reviewed=shown)
     if applied.changes:
         err.say(f"Applied {count(len(applied.changes), 'change')}.", "green")
@@ -128,15 +128,15 @@ def undo(staged: Staged) -> None:
 
 def select(changes: Sequence[Change], paths: Paths) -> list[Change]:
     """The changes at or under the paths."""
-    folders = tuple(f"{path}/" for path in paths or ())
-    return [change for change in changes if not paths or "." in paths or f"{change.path}/".startswith(folders)]
+    wanted = {path.rstrip("/") for path in paths or ["."]}
+    return [change for change in changes if "." in wanted or within(change.path, wanted)]
 
 
 def _ask_about_risks(staged: Staged, shown: Review, paths: Paths, trust: Sequence[str]) -> list[str]:
     """The risky paths to which the user says yes."""
-    trusted = []
+    trusted, named = [], {*trust, *(paths or ())}
     for change in select(shown.changes, paths):
-        if risks := [path for path in change.risky if path not in (*trust, *(paths or ()))]:
+        if risks := [path for path in change.risky if path not in named]:
             question = f"{exact(', '.join(risks))} could later run on your machine, unasked. Apply that too?"
             if _choose_with_diff(staged, shown, risks, question, "[y]es", "[n]o") == "yes":
                 trusted += risks

@@ -18,7 +18,7 @@ _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 # These have the same numbers on every architecture, and no wrapper in older C libraries.
 _OPEN_TREE, _MOVE_MOUNT, _FSCONFIG, _FSPICK, _MOUNT_SETATTR = 428, 429, 431, 433, 442
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF = 444, 445, 446
-_PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434
+_PIDFD_SEND_SIGNAL, _PIDFD_OPEN, _OPENAT2 = 424, 434, 437
 
 # `ctypes` itself takes a tenth of a sandbox's whole start to import, and these few lines are all that is needed of it.
 _raw: Any = _ctypes
@@ -61,6 +61,12 @@ def open_process(pid: int) -> int:
 
 def signal_process(process: int, number: int) -> None:
     _call("signal", "syscall", _PIDFD_SEND_SIGNAL, process, int(number), 0, 0)
+
+
+def open_without_links(path: str) -> int:
+    no_symlinks = 4
+    how = pack("3Q", os.O_PATH | os.O_CLOEXEC, 0, no_symlinks)
+    return _call(path, "syscall", _OPENAT2, _AT_FDCWD, os.fsencode(path), how, len(how))
 
 
 def memory_file() -> int:

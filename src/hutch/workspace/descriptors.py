@@ -3,9 +3,10 @@
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 
+from hutch.guest import linux
 from hutch.workspace.state import State, kind_of
 
 _OPEN_AT_ONCE = 200
@@ -14,14 +15,14 @@ _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY)
 
 
-@contextmanager
-def unless_gone() -> Iterator[None]:
+class unless_gone:
     """Leave the block quietly if its path has vanished, or leads through something that is no folder."""
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _ABSENT:
-            raise
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        return isinstance(error, OSError) and error.errno in _ABSENT
 
 
 class Held:
@@ -29,6 +30,24 @@ class Held:
 
     descriptor: int | None = None
     mode: int | None = None
+
+    def __enter__(self) -> int:
+        assert self.descriptor is not None
+        return self.descriptor
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def leap(self, path: str) -> bool:
+        """Hold a folder to pass through, if the kernel can reach it in one step and with no link on the way."""
+        if "\0" not in path and sys.platform == "linux":
+            try:
+                self.descriptor = linux.open_without_links(f"{path}/.")
+            except FileNotFoundError:
+                raise
+            except OSError:  # a link, a folder that must be opened up, or an old kernel
+                pass
+        return self.descriptor is not None
 
     def open(self, folder: int | None, name: str, flags: int, needs: int) -> int:
         if user := os.geteuid():

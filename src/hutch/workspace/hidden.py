@@ -27,7 +27,7 @@ _SECRET = re.compile(
     r"""\.(ssh|aws|azure|gnupg|kube|oci|password-store|mozilla|thunderbird|pki)
     | [._]netrc | \.(git-credentials|npmrc|pypirc|pgpass|my\.cnf|s3cfg|boto|vault-token|claude\.json)
     | \.(bash|zsh|python|psql|mysql)_history | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
-    | \.env(?!.*[.-](example|sample|template|dist|defaults)$)([.-].*)?""",
+    | \.env(?![^/]*[.-](example|sample|template|dist|defaults)(/|\Z))([.-][^/]*)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # Secrets inside folders whose other contents are harmless.
@@ -45,6 +45,8 @@ _SECRETS_INSIDE = {
     ".streamlit": ("secrets.toml",),
     ".terraform.d": ("credentials.tfrc.json",),
 }  # fmt: skip
+# Searching all of a folder's names at once, each between slashes, is quicker than trying them one by one.
+_TELLING = re.compile(rf"/({_SECRET.pattern}|{'|'.join(map(re.escape, _SECRETS_INSIDE))})(?=/)", _SECRET.flags)
 _WORTH_CACHING = 1000  # entries
 
 Patterns = Iterable[str | os.PathLike[str]] | None
@@ -146,9 +148,8 @@ def _candidates(root: Path) -> Iterator[str]:
                 changed = os.stat(top + folder).st_ctime_ns
                 listing = known.get(folder)
                 if not listing or listing[0] != changed:
-                    entries = list(os.scandir(top + folder))
-                    read += len(entries)
-                    listing = _list(entries, depth, changed if now - changed > CLOCK_TICK_NS else 0)
+                    listing, count = _list(top + folder, depth, changed if now - changed > CLOCK_TICK_NS else 0)
+                    read += count
             except OSError:
                 continue
             _, _, suspects = listings[folder] = listing
@@ -166,9 +167,19 @@ def _candidates(root: Path) -> Iterator[str]:
             store.save(cache, listings=listings)
 
 
-def _list(entries: list[os.DirEntry[str]], depth: int, ctime_ns: int) -> _Listing:
-    suspects = [entry.name for entry in entries if _SECRET.fullmatch(entry.name)]
-    folders = {entry.name for entry in entries if entry.is_dir(follow_symlinks=False)}
-    suspects += [f"{name}/{secret}" for name in folders & _SECRETS_INSIDE.keys() for secret in _SECRETS_INSIDE[name]]
-    inner = sorted(folders.difference(suspects, BULK, [".git"])) if depth < DEPTH else []
-    return _Listing(ctime_ns, inner[: MAX_NESTED_FOLDERS if depth else None], suspects)
+def _list(folder: str, depth: int, ctime_ns: int) -> tuple[_Listing, int]:
+    """The listing, and the number of entries. Most of them cost no more than the kernel takes to name them."""
+    folders: set[str] = set()
+    if depth < DEPTH:
+        names = []
+        for entry in os.scandir(folder):
+            names.append(entry.name)
+            if entry.is_dir(follow_symlinks=False):
+                folders.add(entry.name)
+    else:
+        names = os.listdir(folder)
+    found = [match[1] for match in _TELLING.finditer(f"/{'/'.join(names)}/")]
+    suspects = list(filter(_SECRET.fullmatch, found))
+    suspects += [f"{name}/{secret}" for name in found for secret in _SECRETS_INSIDE.get(name, ())]
+    inner = sorted(folders.difference(suspects, BULK, [".git"]))
+    return _Listing(ctime_ns, inner[: MAX_NESTED_FOLDERS if depth else None], suspects), len(names)

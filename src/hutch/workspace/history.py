@@ -5,7 +5,7 @@ The journal's name is the phase that has been reached, so moving on is one renam
 preparing.json  new entries are being built          after a crash they are removed
 swapping.json   entries are being swapped            after a crash they are swapped back
 cleaning.json   all are swapped                      after a crash the old ones are removed
-<token>/        apply.json, and the files that this apply replaced
+<token>/        apply.json, size.json, and the files that this apply replaced
 """
 
 import fcntl
@@ -184,7 +184,14 @@ def _expire() -> None:
 
 
 def _size(record: Path) -> int:
-    return sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in os.scandir(record))
+    """Counted once, so that a small apply does not pay for the large ones before it."""
+    noted = record / "size.json"
+    with suppress(OSError, WorkspaceError):
+        return int(store.load(noted)["bytes"])
+    size = sum(entry.stat(follow_symlinks=False).st_blocks * 512 for entry in os.scandir(record))
+    with suppress(OSError):  # a full disk is the worst time to stop clearing away
+        store.save(noted, bytes=size)
+    return size
 
 
 def _remove(record: Path) -> None:

@@ -1,7 +1,6 @@
 """Edits as a patch in git's format."""
 
 import base64
-import difflib
 import hashlib
 import os
 import zlib
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from hutch.workspace.edits import Edit
 from hutch.workspace.layout import find_repository
+from hutch.workspace.lines import hunks
 from hutch.workspace.stage import Stage
 from hutch.workspace.state import State
 from hutch.workspace.tree import Tree, digest_of
@@ -17,8 +17,6 @@ from hutch.workspace.tree import Tree, digest_of
 # A larger file is only named, as git names a binary one.
 MAX_BYTES = 64 << 20
 
-_CONTEXT = 3
-_MATCHING_BUDGET = 20_000_000  # pairs of equal lines; past it, matching them up would take minutes
 _LINK = "120000"
 _NO_BLOB = "0" * 40
 
@@ -88,7 +86,7 @@ def _file(name: bytes, old: _Side | None, new: _Side | None) -> Iterator[str]:
     yield f"index {ids[0][:7]}..{ids[1][:7]}{mode}\n"
     for mark, label in ("---", old_name), ("+++", new_name):
         yield f"{mark} {label}\t\n" if " " in label else f"{mark} {label}\n"
-    yield from _hunks(old_lines, new_lines)
+    yield from hunks(old_lines, new_lines)
 
 
 def _lines(data: bytes) -> list[str] | None:
@@ -100,47 +98,6 @@ def _lines(data: bytes) -> list[str] | None:
     if b"\0" in data:
         return None
     return [line + "\n" for line in lines] + ([last + "\n\\ No newline at end of file\n"] if last else [])
-
-
-def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    head = _common(old, new)
-    tail = _common(old[head:][::-1], new[head:][::-1])
-    start, spare = max(0, head - _CONTEXT), max(0, tail - _CONTEXT)
-    old, new = old[start : len(old) - spare], new[start : len(new) - spare]
-    for group in _groups(old, new, head - start, tail - spare):
-        first, last = group[0], group[-1]
-        yield f"@@ -{_range(start + first[1], last[2] - first[1])} +{_range(start + first[3], last[4] - first[3])} @@\n"
-        for tag, old_from, old_to, new_from, new_to in group:
-            yield from (("-" if tag != "equal" else " ") + line for line in old[old_from:old_to])
-            if tag != "equal":
-                yield from ("+" + line for line in new[new_from:new_to])
-
-
-def _groups(old: list[str], new: list[str], head: int, tail: int) -> list[list[tuple[str, int, int, int, int]]]:
-    """Hunks for two texts whose first `head` and last `tail` lines are the same."""
-    middle = [("replace", head, len(old) - tail, head, len(new) - tail)]
-    matcher = difflib.SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail])
-    # Each run of matching lines costs difflib a pass over the pairs.
-    pairs = sum(len(matcher.b2j.get(line, ())) for line in old)  # type: ignore[attr-defined, misc]
-    if pairs * max(1, len(set(old) ^ set(new))) <= _MATCHING_BUDGET:
-        middle = [(tag, a + head, b + head, c + head, d + head) for tag, a, b, c, d in matcher.get_opcodes()]
-    groups: list[list[tuple[str, int, int, int, int]]] = [[("equal", 0, head, 0, head)]]
-    for tag, old_from, old_to, new_from, new_to in middle:
-        if tag == "equal" and old_to - old_from > 2 * _CONTEXT:
-            groups[-1].append((tag, old_from, old_from + _CONTEXT, new_from, new_from + _CONTEXT))
-            groups.append([(tag, old_to - _CONTEXT, old_to, new_to - _CONTEXT, new_to)])
-        else:
-            groups[-1].append((tag, old_from, old_to, new_from, new_to))
-    groups[-1].append(("equal", len(old) - tail, len(old), len(new) - tail, len(new)))
-    return groups
-
-
-def _common(one: list[str], other: list[str]) -> int:
-    return next((n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b), min(len(one), len(other)))
-
-
-def _range(start: int, length: int) -> str:
-    return str(start + 1) if length == 1 else f"{start + bool(length)},{length}"
 
 
 def _literal(data: bytes) -> Iterator[str]:

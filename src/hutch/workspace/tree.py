@@ -28,17 +28,21 @@ class Tree:
         self.in_use: Container[str] = ()  # files that may be mapped into memory, where a write can leave no stamp
         self._digests: dict[tuple[int, ...], str] = {}
 
-    @contextmanager
-    def folder(self, path: str, needs: int = 0o500) -> Iterator[int]:
-        """A descriptor of the folder, on which the owner's permission bits `needs` hold for the block."""
-        *above, name = [str(self.root), *path.split("/")] if path else [str(self.root)]
-        held = Held()
+    def folder(self, path: str, needs: int = 0o500) -> Held:
+        """For a block: a descriptor of the folder, on which the owner's permission bits `needs` hold."""
+        held, root = Held(), str(self.root)
+        if needs == 0o100 and held.leap(f"{root}/{path}"):
+            return held
+        *above, name = [root, *path.split("/")] if path else [root]
         try:
-            for step in above:
-                held.move(step, os.O_DIRECTORY, 0o100)
-            yield held.move(name, os.O_DIRECTORY, needs)
-        finally:
+            if not (len(above) > 1 and held.leap("/".join(above))):
+                for step in above:
+                    held.move(step, os.O_DIRECTORY, 0o100)
+            held.move(name, os.O_DIRECTORY, needs)
+        except BaseException:
             held.release()
+            raise
+        return held
 
     @contextmanager
     def _at(self, path: str, needs: int = 0o100) -> Iterator[tuple[int, str]]:
@@ -59,7 +63,8 @@ class Tree:
             held.release()
 
     def state(self, path: str) -> State | None:
-        with unless_gone(), self._at(path) as (folder, name):
+        above, _, name = path.rpartition("/")
+        with unless_gone(), self.folder(above, 0o100) as folder:
             return state_at(folder, name)
         return None
 

@@ -119,8 +119,9 @@ def follow_everything(stage: Stage) -> None:
     for path, record in list(stage.ledger.records.items()):
         follow(stage, path)
         if record.covers and is_folder(record.base) and not record.deleted:
-            for child in stage.host.entries(path).keys() - stage.ledger.records.keys():
-                follow(stage, child)
+            for child in stage.host.entries(path):
+                if child not in stage.ledger.records:
+                    follow(stage, child)
 
 
 def _adopt(stage: Stage, top: str) -> None:
