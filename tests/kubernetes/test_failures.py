@@ -37,6 +37,21 @@ def test_an_image_with_no_python(refusal):
     assert "has no Python" in refusal("pause:local")
 
 
+def test_a_misspelt_field_in_the_template(refusal):
+    assert "spec.runtimeClasName" in refusal(pod_template={"spec": {"runtimeClasName": "gvisor"}})
+
+
+def test_a_secret_that_is_not_there(refusal):
+    volume, mount = {"name": "key", "secret": {"secretName": "absent"}}, {"name": "key", "mountPath": "/key"}
+    spec = {"volumes": [volume], "containers": [{"name": "computer", "volumeMounts": [mount]}]}
+    assert 'secret "absent" not found' in refusal(pod_template={"spec": spec})
+
+
+def test_a_start_that_never_ends(refusal):
+    first = {"name": "first", "image": "python:3.14-slim", "command": ["sleep", "99"]}
+    assert "within start_timeout" in refusal(start_timeout=3, pod_template={"spec": {"initContainers": [first]}})
+
+
 def test_a_spent_quota(refusal, namespace):
     kubectl("create", "quota", "spent", "--hard=pods=0", "-n", namespace)
     eventually(lambda: "used" in kubectl("get", "quota", "spent", "-n", namespace, "-o", "json"))

@@ -39,6 +39,12 @@ def test_options_and_the_template_reach_the_pod():
     assert [container["name"] for container in spec["initContainers"]] == ["folder", "fetch", "network-off"]
 
 
+def test_an_empty_key_in_the_template_changes_nothing_and_a_wrong_kind_is_named():
+    assert pod_for(KubernetesBackend(pod_template={"spec": {"initContainers": None}})) == pod_for(KubernetesBackend())
+    with pytest.raises(OptionError, match="initContainers must be a list"):
+        pod_for(KubernetesBackend(pod_template={"spec": {"initContainers": {"name": "a"}}}))
+
+
 @pytest.mark.parametrize(
     ("folder", "mount"),
     [("/root/a/b", "/root"), ("/home/me/a", "/home/me"), ("/usr/src/app", "/usr/src"), ("/opt/a", "/opt/a")],

@@ -88,8 +88,9 @@ class KubernetesBackend(settings.Settings, SharedBackend):
         # Only one keeper of a name runs on a machine, so a pod of this machine's is what an earlier one left.
         if job and (record.read(job.body, options)[1] == record.this_machine() or job.ending()):
             job.delete()
+        body = manifest.job(options, self, has_door=self.proves(options))
         try:
-            return self._job(self._kubectl.create(manifest.job(options, self, has_door=self.proves(options))))
+            return self._job(self._kubectl.create(body, strict=bool(self.pod_template)))
         except ClusterError as error:
             if error.reason != "AlreadyExists":
                 raise StartError(f"{error}{reasons.seal_advice(str(error))}") from None

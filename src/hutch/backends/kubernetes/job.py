@@ -31,6 +31,10 @@ class Job:
     def is_starting(self) -> bool:
         return "activeDeadlineSeconds" in self.body["spec"]
 
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() - self._began > self._settings.start_timeout
+
     def mark_started(self) -> None:
         patch = {"metadata": {"uid": self.uid}, "spec": {"activeDeadlineSeconds": None}}
         self.kubectl.run("patch", "job", self.name, "--type=merge", f"--patch={json.dumps(patch)}")
@@ -52,7 +56,7 @@ class Job:
                         raise StartError(f"The computer's pod {why}.")
                     if version and is_ready(version):
                         return
-                    if not version and waited > next_check:
+                    if not version and (waited > next_check or self.is_late):
                         next_check = min(1.5 * waited, waited + 10)  # a busy cluster is not helped by questions
                         self._check_progress(waited)
             time.sleep(POLL)  # the server ends a watch now and then
@@ -66,8 +70,10 @@ class Job:
                 raise StartError(f"Kubernetes refused the computer's pod: {refusal}\n{_WAIT_LONGER}")
         if pod and is_tired and (why := reasons.unscheduled(pod)):
             raise StartError(f"No node can take the computer's pod ({why})\n{_WAIT_LONGER}")
-        if waited > self._settings.start_timeout:
-            warning = pod and self._warning(pod["metadata"]["uid"])
+        warning = self._warning(pod["metadata"]["uid"]) if pod and is_tired else None
+        if warning and reasons.is_lasting(warning):
+            raise StartError(f"The computer's pod cannot start: {warning}")
+        if self.is_late:
             raise StartError(f"The computer's pod did not start within start_timeout. {warning or ''}".strip())
 
     def _warning(self, uid: str) -> str | None:

@@ -67,7 +67,7 @@ class Kubectl:
         """The command reads `body`, as JSON, or else the file `stdin`."""
         try:
             done = subprocess.run(
-                [*self.command, *arguments], input=None if stdin else json.dumps(body) if body else "", stdin=stdin,
+                [*self.command, *arguments], input=None if stdin else json.dumps(body, default=str) if body else "", stdin=stdin,
                 env=self.env, timeout=patience, capture_output=True, encoding="utf-8", errors="replace",
                 start_new_session=True,
             )  # fmt: skip
@@ -79,8 +79,11 @@ class Kubectl:
             raise ClusterError(done.stderr)
         return done.stdout
 
-    def create(self, body: Object) -> Object:
-        made: Object = json.loads(self.run("create", "--filename=-", "--validate=false", "--output=json", body=body))
+    def create(self, body: Object, strict: bool = False) -> Object:
+        """With `strict` an unknown field is refused and not dropped, for which kubectl first fetches a schema."""
+        made: Object = json.loads(
+            self.run("create", "--filename=-", f"--validate={strict}", "--output=json", body=body)
+        )
         return made
 
     def get(self, *arguments: str) -> list[Object]:

@@ -13,6 +13,7 @@ from hutch.backends.kubernetes import record
 from hutch.backends.kubernetes.kubectl import Object
 from hutch.backends.kubernetes.settings import Settings
 from hutch.backends.local.paths import within_any
+from hutch.errors import OptionError
 from hutch.guest import pod
 from hutch.options import Options
 
@@ -163,12 +164,18 @@ def _seal(options: Options, settings: Settings) -> Object:
     return seal
 
 
-def _merged(ours: Any, theirs: Any) -> Any:
+def _merged(ours: Any, theirs: Any, key: str = "") -> Any:
     """Mappings are merged, and so are the items of lists that have names. Anything else of theirs replaces ours."""
+    if theirs is None:  # a key with nothing after it, in YAML
+        return ours
     if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
-        return {**ours, **{key: _merged(ours.get(key), value) for key, value in theirs.items()}}
-    if isinstance(ours, list) and isinstance(theirs, list | tuple) and all(map(_has_name, [*ours, *theirs])):
+        return {**ours, **{key: _merged(ours.get(key), value, key) for key, value in theirs.items()}}
+    if isinstance(ours, list) and isinstance(theirs, list | tuple):
+        if not all(map(_has_name, [*ours, *theirs])):
+            return list(theirs)
         return list(_merged({item["name"]: item for item in ours}, {item["name"]: item for item in theirs}).values())
+    if isinstance(ours, list | Mapping):
+        raise OptionError(f"In pod_template, {key} must be a {'list' if isinstance(ours, list) else 'mapping'}.")
     return theirs
 
 

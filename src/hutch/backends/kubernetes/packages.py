@@ -64,7 +64,8 @@ def give(job: Job, options: Options, backend: Backend, start: Callable[[Plan], P
             job.run(manifest.python(_UNPACK), packed, _TIME_TO_COPY)
         except ClusterError as error:
             if why := job.ending():
-                raise StartError(f"Before it had its requirements, the computer's pod {why}.") from None
+                cause = "ran out of start_timeout" if job.is_late else why
+                raise StartError(f"The computer's pod {cause} before it had its requirements. Try again.") from None
             archive.unlink(missing_ok=True)  # in case the fault is in it
             raise StartError(f"The requirements could not be copied to the pod. {error}") from None
 
@@ -77,12 +78,13 @@ def _archive(requirements: Requirements, job: Job) -> Path:
 
 def _with_copies(plan: Plan, options: Options) -> Plan:
     """A pod cannot mount the files that pip is to read, so they go with the guest."""
-    for path in plan.options.read:
-        files = list(_files(path))
-        if sum(file.stat().st_size for file in files) <= MAX_PROJECT:
-            plan.files |= {str(file): (0o600, file.read_bytes()) for file in files}
-        else:  # such as a mirror in pip's settings, without which pip may well manage
+    found = {path: list(_files(path)) for path in plan.options.read}
+    for path, files in list(found.items()):
+        if sum(file.stat().st_size for file in files) > MAX_PROJECT:  # such as a mirror, which pip may do without
             options.progress(f"Leaving out {path}, which holds over {size(MAX_PROJECT)}")
+            for gone in (path, path.with_name("simple")):  # the pages of an index would lead to it
+                found.pop(gone, None)
+    plan.files |= {str(file): (0o600, file.read_bytes()) for files in found.values() for file in files}
     return plan
 
 

@@ -37,6 +37,11 @@ def is_for_want_of_quota(refusal: str) -> bool:
     return bool(re.search("exceeded quota|status unknown for quota|on resourcequotas", refusal))
 
 
+def is_lasting(warning: str) -> bool:
+    """A kubelet retries these for ever, and tells of them only in events."""
+    return bool(re.search(r'(secret|configmap) "\S+" not found|no runtime for "', warning))
+
+
 def seal_advice(refusal: str) -> str:
     return _NO_SEAL if manifest.SEAL in refusal or "NET_ADMIN" in refusal else ""
 
@@ -49,7 +54,7 @@ def ending(pod: Object) -> str | None:
     """Why this pod's computer has ended or will never run, as the end of a sentence about the pod."""
     status = pod.get("status", {})
     if status.get("phase") == "Failed" and status.get("reason"):
-        return f"was ended by its node ({status['reason']}: {status.get('message')})"
+        return f"was ended by its node ({status['reason']}: {status.get('message', '').strip()})"
     if disruption := _condition(pod, "DisruptionTarget"):
         return f"was evicted ({disruption})"
     if "deletionTimestamp" in pod["metadata"]:

@@ -21,6 +21,7 @@ from hutch.stream.steps import run
 
 _KUBECTL_FAILED = re.compile(r"^(error|unable to|the connection)", re.IGNORECASE | re.MULTILINE)
 _CUT = "The stream to the computer was cut, and this call was stopped. The next one reconnects."
+_OUT_OF_REACH = f"The computer's pod ended while the cluster was out of reach for over {pod.GRACE:g} s"
 
 
 class PodSandbox(Sandbox):
@@ -32,6 +33,7 @@ class PodSandbox(Sandbox):
         self._argv = [*job.kubectl.command, *job.exec_arguments(manifest.python(pod.JOIN))]
         self._asking = threading.Lock()
         self._ending: str | None = None
+        self._cut_at = 0.0
         env = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", **plan.env}
         plan = replace(plan, env=env, pod={"home": manifest.HOME, "offline": is_sealed})
         try:
@@ -89,15 +91,18 @@ class PodSandbox(Sandbox):
             if isinstance(self.link.loss, ProtocolError):
                 return False
         deadline = time.monotonic() + pod.GRACE
+        self._cut_at = self._cut_at or time.monotonic()
         while True:
             try:
                 self._ending = self._ending or self.job.ending()
                 if self._ending:
-                    self.fate = f"The computer's pod {self._ending}"
+                    is_late = time.monotonic() - self._cut_at > pod.GRACE
+                    self.fate = _OUT_OF_REACH if is_late else f"The computer's pod {self._ending}"
                     return False
                 Sandbox.stop(self)
                 self._connect(self._argv, None, self.job.kubectl.env)
                 self._watch_limits()
+                self._cut_at = 0.0
                 return True
             except GuestFailed as error:
                 if time.monotonic() > deadline and _KUBECTL_FAILED.search(error.output):
