@@ -17,5 +17,5 @@ def start(make_computer, folder, staging):  # noqa: F811
 
 def pytest_collection_modifyitems(items):
     """Leaves out those that use no computer, or choose their own backend."""
-    borrowed = ("long/test_changes.py", "long/test_git.py")
+    borrowed = "long/test_staged_changes.py"
     items[:] = [item for item in items if "start" in item.fixturenames or not str(item.path).endswith(borrowed)]

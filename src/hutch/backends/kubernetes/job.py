@@ -102,7 +102,7 @@ class Job:
         orders = {"propagationPolicy": "Background", "preconditions": {"uid": self.uid}}
         path = f"/apis/batch/v1/namespaces/{self.body['metadata']['namespace']}/jobs/{self.name}"
         try:
-            self.kubectl.run("delete", f"--raw={path}", "--filename=-", body=orders)
+            self.kubectl.run("delete", f"--raw={path}", "--filename=-", stdin=orders)
         except ClusterError as error:
             if error.reason not in ("NotFound", "Conflict"):
                 raise

@@ -61,15 +61,15 @@ class Kubectl:
             )
         return None  # inside a cluster, kubectl uses the service account
 
-    def run(
-        self, *arguments: str, body: Object | None = None, stdin: IO[bytes] | None = None, patience: float = PATIENCE
-    ) -> str:
-        """The command reads `body`, as JSON, or else the file `stdin`."""
+    def run(self, *arguments: str, stdin: Object | IO[bytes] | None = None, patience: float = PATIENCE) -> str:
+        """The command reads a file, or an object as JSON."""
+        feed: Any = {"stdin": stdin or subprocess.DEVNULL}
+        if isinstance(stdin, dict):
+            feed = {"input": json.dumps(stdin, default=str)}  # YAML may have made a date of a label
         try:
             done = subprocess.run(
-                [*self.command, *arguments], input=None if stdin else json.dumps(body, default=str) if body else "", stdin=stdin,
-                env=self.env, timeout=patience, capture_output=True, encoding="utf-8", errors="replace",
-                start_new_session=True,
+                [*self.command, *arguments], **feed, env=self.env, timeout=patience, start_new_session=True,
+                capture_output=True, encoding="utf-8", errors="replace",
             )  # fmt: skip
         except subprocess.TimeoutExpired:
             raise ClusterError(f"nothing, for {patience:g} s") from None
@@ -77,12 +77,12 @@ class Kubectl:
             raise StartError(f"kubectl could not be run: {error}") from error
         if done.returncode:
             raise ClusterError(done.stderr)
-        return done.stdout
+        return str(done.stdout)
 
     def create(self, body: Object, strict: bool = False) -> Object:
         """With `strict` an unknown field is refused and not dropped, for which kubectl first fetches a schema."""
         made: Object = json.loads(
-            self.run("create", "--filename=-", f"--validate={strict}", "--output=json", body=body)
+            self.run("create", "--filename=-", f"--validate={strict}", "--output=json", stdin=body)
         )
         return made
 

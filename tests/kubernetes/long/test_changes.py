@@ -1,1 +1,0 @@
-from tests.workspace.test_changes import *  # noqa: F403

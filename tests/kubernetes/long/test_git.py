@@ -1,1 +1,0 @@
-from tests.workspace.test_git import *  # noqa: F403
