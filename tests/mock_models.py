@@ -132,8 +132,6 @@ class MockOpenAI(MockModel):
             yield "'messages' is empty"
         if request.get("tools") == []:
             yield "'tools' is empty"
-        if len(request.get("stop") or ()) > 4:
-            yield "'stop' holds more than 4 sequences"
         unanswered = set()
         for message in request["messages"]:
             if not message.get("content") and not message.get("tool_calls"):
@@ -228,8 +226,6 @@ class MockAnthropic(MockModel):
             yield "max_tokens: Field required"
         if not request["messages"]:
             yield "messages: at least one message is required"
-        if any(not sequence.strip() for sequence in request.get("stop_sequences", ())):
-            yield "stop_sequences: each stop sequence must contain non-whitespace"
         if not all(message["content"] for message in request["messages"]):
             yield "messages: all messages must have non-empty content"
         asked = []

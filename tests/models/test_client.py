@@ -191,7 +191,6 @@ def test_the_mocks_refuse_a_call_without_its_result(mock):
 
 def test_settings_reach_the_server(mock):
     with mock([shell("ls")]) as server:
-        connect(server).complete(HELLO, [SHELL], stop=["END"], max_tokens=77, temperature=0.25)
+        connect(server).complete(HELLO, [SHELL], max_tokens=77, temperature=0.25)
     assert server.requests[0].get("temperature") == (0.25 if mock is MockOpenAI else None)
-    sent = list(server.requests[0].values())
-    assert all(value in sent for value in (["END"], 77))
+    assert 77 in server.requests[0].values()

@@ -45,7 +45,7 @@ def model():
 def test_a_conversation_on_converted_weights(model):
     assert model.capabilities == Capabilities(tools=False, images=False, grammar=True, context=8192, local=True)
     question = ask("What is the capital of France?")
-    first = model.complete(question, max_tokens=40, stop=["."])
+    first = model.complete(question, max_tokens=40, grammar='root ::= [^.]+ "."')
     assert "Paris" in first.text
     assert not first.cut_off
 

@@ -4,7 +4,7 @@ import os
 from urllib.parse import urlsplit
 
 from hutch.errors import OptionError
-from hutch.models.interface import Model, OnDownload, OnText
+from hutch.models.interface import Model, OnDownload, OnText, ignore
 
 PROVIDERS = ("openai", "anthropic", "ollama", "local")
 DEFAULTS = {"ANTHROPIC_API_KEY": "anthropic:claude-sonnet-5-6", "OPENAI_API_KEY": "openai:gpt-6.2-sol"}
@@ -19,7 +19,7 @@ def load_model(
     on_download: OnDownload | None = None,
 ) -> Model:
     """The model called `PROVIDER:NAME`. With no name: a provider's whose key is set, else the embedded one."""
-    notify = on_notice or _ignore
+    notify = on_notice or ignore
     if base_url is not None:
         _check_url(base_url := base_url.strip().rstrip("/").removesuffix("/chat/completions"))
     elif name is None:
@@ -31,7 +31,7 @@ def load_model(
         from hutch.models import embedded
 
         sources = [model] if model else [EMBEDDED, EMBEDDED_FALLBACK]
-        return embedded.load(sources, notify, on_download or _ignore)
+        return embedded.load(sources, notify, on_download or ignore)
 
     from hutch.models import providers
 
@@ -71,7 +71,3 @@ def _check_url(url: str) -> None:
         valid = False
     if not valid:
         raise OptionError(f"The base URL {url!r} is malformed: write one such as http://localhost:8000/v1.")
-
-
-def _ignore(*_: object) -> None:
-    pass

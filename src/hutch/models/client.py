@@ -40,7 +40,6 @@ class Client:
         tools: Sequence[ToolDefinition] = (),
         *,
         grammar: str | None = None,
-        stop: Sequence[str] = (),
         max_tokens: int | None = None,
         temperature: float | None = None,
         on_text: OnText | None = None,
@@ -54,8 +53,6 @@ class Client:
         settings = self.settings.copy()
         if grammar:
             settings["extra_body"] = {"grammar": grammar}
-        if stop:
-            settings["stop_sequences"] = list(stop)
         if max_tokens is not None:
             settings["max_tokens"] = max_tokens
         if temperature is not None and self.takes_temperature:

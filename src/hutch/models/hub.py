@@ -44,7 +44,8 @@ class Repository:
             if not missing:
                 return
             size = sum(metadata.size or 0 for metadata in missing.values())
-            notify(f"Downloading {self.name} ({_in_words(size)}) to {folder}. After Ctrl-C it carries on next time.")
+            place = folder.parent
+            notify(f"Downloading {self.name} ({_in_words(size)}) to {place}. After Ctrl-C it carries on next time.")
             for file, metadata in missing.items():
                 self._download(file, metadata, folder / Path(file).name, on_download)
         except HfHubHTTPError as error:

@@ -17,6 +17,10 @@ OnDownload = Callable[[str, int, int], object]
 """Takes a file's name, the bytes so far and the bytes in all."""
 
 
+def ignore(*_: object) -> None:
+    """In place of either."""
+
+
 class RequestTooLong(ModelError):
     """The messages do not fit the model's context. Shorter ones may."""
 
@@ -77,7 +81,6 @@ class Model(Protocol):
         tools: Sequence[ToolDefinition] = (),
         *,
         grammar: str | None = None,
-        stop: Sequence[str] = (),
         max_tokens: int | None = None,
         temperature: float | None = None,
         on_text: OnText | None = None,

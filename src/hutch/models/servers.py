@@ -1,12 +1,12 @@
 """What a model server says of itself, which the OpenAI API has no way to ask."""
 
-import ipaddress
 from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
 from hutch.models.interface import Capabilities
+from hutch.network.addresses import canonical_host, is_loopback, join_authority
 
 _NO_ANSWER = (httpx2.HTTPError, httpx2.InvalidURL, ValueError, LookupError, TypeError)
 
@@ -67,12 +67,10 @@ def root(url: str) -> str:
 
 
 def is_local(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
     try:
-        address = ipaddress.ip_address(host)
+        return is_loopback(canonical_host(join_authority(urlsplit(url).hostname or "", None)))
     except ValueError:
-        return host == "localhost"
-    return address.is_loopback or address.is_unspecified
+        return False
 
 
 def _session(url: str, key: str, transport: httpx2.BaseTransport | None = None) -> httpx2.Client:

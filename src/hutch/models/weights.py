@@ -12,7 +12,7 @@ from huggingface_hub import constants
 
 from hutch.errors import ModelError
 from hutch.models.hub import Repository
-from hutch.models.interface import OnDownload, OnText
+from hutch.models.interface import OnDownload, OnText, ignore
 
 LAYOUT = "v1"
 QUANTIZATIONS = ("Q4_K_M", "Q4_K_S", "Q4_0", "Q5_K_M", "Q8_0")
@@ -84,7 +84,7 @@ def _from_hub(name: str, quantization: str | None, notify: OnText, on_download: 
             raise ModelError(f"{name} holds no {f'{quantization} GGUF' if quantization else 'GGUF or safetensors'}.")
         from hutch.models.convert import Description
 
-        repository.fetch([file for file in _DESCRIPTIONS if file in repository.files], download, _quiet, _quiet)
+        repository.fetch([file for file in _DESCRIPTIONS if file in repository.files], download, ignore, ignore)
         Description.read(download)  # A model that cannot be converted is refused before its gigabytes are fetched.
         repository.fetch(tensors, download, notify, on_download)
         _convert(download, store, notify)
@@ -121,7 +121,3 @@ def _store(name: str, notify: OnText) -> Iterator[Path]:
         yield store
     finally:
         lock.release()
-
-
-def _quiet(*_: object) -> None:
-    pass
