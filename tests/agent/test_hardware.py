@@ -1,4 +1,12 @@
-from hutch.agent import hardware
+import pytest
+
+from hutch.agent import hardware, sight
+
+
+@pytest.mark.parametrize(("backend", "is_the_users"), [("local", True), ("docker", False)])
+def test_a_containers_hardware_is_not_passed_off_as_the_users(pc, is_the_users):
+    assert hardware.facts(pc, "Which CPU?").startswith("This machine has") == is_the_users
+    assert ("are the real ones" in sight.describe(pc)) == is_the_users
 
 
 def test_graphics_devices_are_named_without_lspci(computer, monkeypatch):

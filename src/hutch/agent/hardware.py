@@ -24,7 +24,13 @@ def facts(computer: Computer, request: str) -> str:
     parts = [f"{name} processor with {processors.count(name)} logical cores" for name in dict.fromkeys(processors)]
     parts += [f"{int(size) / 2**20:.1f} GiB of memory" for size in memory]
     parts += _graphics(computer)
-    return f"This machine has: {', '.join(parts)}." if parts else ""
+    subject = "This machine" if is_the_users(computer) else "The sandbox's machine, which may not be the user's,"
+    return f"{subject} has: {', '.join(parts)}." if parts else ""
+
+
+def is_the_users(computer: Computer) -> bool:
+    """A container may be in a virtual machine or on a server, and a pod is."""
+    return computer.info.backend in ("local", "host")
 
 
 def _graphics(computer: Computer) -> list[str]:

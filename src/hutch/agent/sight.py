@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
+from hutch.agent import hardware
+
 if TYPE_CHECKING:
     from hutch.agent.turn import Turn
     from hutch.computer import Computer
@@ -38,8 +40,9 @@ def describe(computer: Computer) -> str:
         facts.append(f"You can also read {', '.join(map(str, options.read))}.")
     if info.hidden:
         facts.append("Files that look like secrets are hidden from you.")
+    whose = "are the real ones" if hardware.is_the_users(computer) else "may be another machine's"
     facts.append(
-        "The CPU, the memory and the PCI devices that you see are the real ones. You cannot see the user's other "
+        f"The CPU, the memory and the PCI devices that you see {whose}. You cannot see the user's other "
         "files, home folder, processes, services or ports, so finding none says nothing about their machine. "
         'Asked about those, say "I cannot see that" and name the flag that would help: --read PATH for files, '
         "--host for the rest."
