@@ -151,7 +151,7 @@ def _started(name: str | None, roots: Sequence[Path]) -> Computer:
     setting = os.environ.get("HUTCH_ETENDO_NETWORK", "").strip().lower() or "*"
     network = _NETWORKS.get(setting, setting.replace(",", " ").split())
     image = os.environ.get("HUTCH_ETENDO_IMAGE", "").strip() or DEFAULT_IMAGE
-    running_on = next((computer.backend for computer in named.running() if computer.name == name), None)
+    running_on = next((computer.backend for computer in named.running(name=name)), None) if name else None
     engines: list[Backend] = [DockerBackend(exact_name=True), PodmanBackend(exact_name=True)]
     for engine in engines:
         if running_on in (None, engine.name):

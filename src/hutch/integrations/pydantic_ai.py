@@ -81,10 +81,9 @@ class HutchWorkspace:
 
     @asynccontextmanager
     async def _using(self) -> AsyncIterator[AsyncComputer]:
-        if self._ref and not self.computer.running:
-            running = await in_thread(lambda: named.running(self.computer.options.backend))
-            if self._id not in [each.name for each in running]:
-                raise WorkspaceUnavailableError(f"The computer {self._id!r} is gone.")
+        let_go = self._ref and not self.computer.running
+        if let_go and not await in_thread(lambda: named.running(self.computer.options.backend, self._id)):
+            raise WorkspaceUnavailableError(f"The computer {self._id!r} is gone.")
         try:
             await self.computer.start()
             self._ref = WorkspaceRef(provider=PROVIDER, id=self._id)
