@@ -81,6 +81,7 @@ def test_run_in_a_running_computer_loads_only_a_client():
         (["diff", "nobody"], "nobody"),
         (["diff", "-C", "missing"], "missing"),
         (["discard", ""], "empty"),
+        (["log", ""], "empty"),
         (["undo"], "apply"),
         (["rm", "nobody"], "nobody"),
         (["log"], "no conversation"),

@@ -10,7 +10,7 @@ from hutch import settings
 from hutch.cli import review
 from hutch.cli.flags import NAME
 from hutch.cli.screen import note, out
-from hutch.cli.syntax import Flag, UsageError, Words, command, switch
+from hutch.cli.syntax import Flag, Words, command, switch
 from hutch.cli.text import count, duration, exact
 from hutch.core import named
 from hutch.errors import HutchError
@@ -48,12 +48,10 @@ def ls(name: str | None, as_json: bool, backend: str | None) -> None:
     switch("-f --force", "Also discard its waiting changes."),
     switch("--forget", "Also delete its conversations."),
     _BACKEND,
-    words=Words("names", "NAME", required=True, many=True, completion="computer"),
+    words=Words("names", "NAME", required=True, many=True, kind="computer"),
 )
 def rm(names: tuple[str, ...], force: bool, forget: bool, backend: str | None) -> None:
     """Remove the computer NAME. Its waiting changes and its conversations stay."""
-    if "" in names:  # An unset variable in a script must not stand for the unnamed ones.
-        raise UsageError("The name is empty.")
     if unknown := [name for name in dict.fromkeys(names) if not _remove(name, force, forget, backend)]:
         raise HutchError(f"There is no computer named {' or '.join(map(repr, unknown))}. hutch ls lists them.")
 

@@ -5,20 +5,20 @@ import os
 from hutch.cli.syntax import Flag, UsageError, Words, switch
 
 COMPUTER = (
-    Flag("--name", "Use the lasting computer of this name, or make it.", "NAME", completion="computer"),
-    Flag("-C --workdir", "The folder to work on; by default the current one.", "FOLDER", completion="folder"),
+    Flag("--name", "Use the lasting computer of this name, or make it.", "NAME", kind="computer"),
+    Flag("-C --workdir", "The folder to work on; by default the current one.", "FOLDER", kind="folder"),
     Flag("--live", "Write to the folder at once, with nothing staged."),
-    Flag("--read", "Show another path, read-only.", "PATH", many=True, completion="path"),
+    Flag("--read", "Show another path, read-only.", "PATH", many=True, kind="path"),
     Flag("--env", "Set a variable, or pass yours in.", "NAME[=VALUE]", many=True),
     Flag("--allow", "Let it reach a host, *.domain, or * (any public host).", "HOST", many=True),
-    Flag("--hide", "Hide a path, as credentials are hidden.", "PATH", many=True, completion="path"),
-    Flag("--reveal", "Show a path that would be hidden.", "PATH", many=True, completion="path"),
+    Flag("--hide", "Hide a path, as credentials are hidden.", "PATH", many=True, kind="path"),
+    Flag("--reveal", "Show a path that would be hidden.", "PATH", many=True, kind="path"),
     Flag("--backend", "Where it runs: local, docker, podman or kubernetes.", "NAME", str.lower),
     switch("--host", "Run on your real machine, with no sandbox and nothing staged."),
     Flag("--image", "Run in a container of this image.", "IMAGE"),
-    Flag("--dockerfile", "Run in a container built from this file.", "FILE", completion="path"),
+    Flag("--dockerfile", "Run in a container built from this file.", "FILE", kind="path"),
     Flag("--runtime", "The container runtime, such as runsc.", "NAME"),
-    Flag("--requirements", "Install these Python requirements first.", "FILE", completion="path"),
+    Flag("--requirements", "Install these Python requirements first.", "FILE", kind="path"),
     Flag("--memory", "Limit on memory, such as 512m or 4g.", "SIZE"),
     Flag("--cpus", "Limit on processor cores.", "N", float),
     Flag("--processes", "Limit on processes.", "N", int),
@@ -45,8 +45,8 @@ AGENT = (
 )
 
 # A command about an existing computer takes its name, or the folder in which it was last used.
-NAME = Words("name", "NAME", completion="computer")
-OR_FOLDER = Flag("-C --workdir", "With no NAME: this folder, not the current one.", "FOLDER", completion="folder")
+NAME = Words("name", "NAME", kind="computer")
+OR_FOLDER = Flag("-C --workdir", "With no NAME: this folder, not the current one.", "FOLDER", kind="folder")
 
 
 def folder(workdir: str | None) -> str:

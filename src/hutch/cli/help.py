@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hutch.cli import root
-from hutch.cli.syntax import Completion, Flag, Words
+from hutch.cli.syntax import Flag, Kind, Words
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -47,7 +47,7 @@ def _described(name: str) -> click.Command:
 def _argument(words: Words) -> click.Argument:
     usage = (words.metavar if words.required else f"[{words.metavar}]") + "..." * words.many
     return click.Argument(
-        [words.parameter], words.required, metavar=usage, nargs=-1 if words.many else 1, **_completing(words.completion)
+        [words.parameter], words.required, metavar=usage, nargs=-1 if words.many else 1, **_completing(words.kind)
     )
 
 
@@ -58,14 +58,14 @@ def _option(flag: Flag) -> click.Option:
         metavar=flag.metavar or None,
         multiple=flag.many,
         help=flag.help + " Repeatable." * flag.many,
-        **_completing(flag.completion),
+        **_completing(flag.kind),
     )
 
 
-def _completing(completion: Completion) -> dict[str, Any]:
-    if completion == "computer":
+def _completing(kind: Kind) -> dict[str, Any]:
+    if kind == "computer":
         return {"shell_complete": _computers}
-    return {"type": click.Path(file_okay=completion == "path")} if completion else {}
+    return {"type": click.Path(file_okay=kind == "path")} if kind else {}
 
 
 def _computers(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:

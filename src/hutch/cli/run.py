@@ -13,8 +13,6 @@ from hutch.cli.screen import Screen, err, note, out, warn
 from hutch.cli.syntax import Words, command, switch
 from hutch.cli.text import Lines
 
-TIMED_OUT = 124  # As timeout(1) reports it.
-
 
 @command(
     switch("--python", "CODE is Python, not bash."),
@@ -45,7 +43,7 @@ def run(code: str, python: bool, **flags: Any) -> None:
             note("Figures and rich output are not shown here. To keep one, save it to a file.")
         if result.notice:
             warn(result.notice)
-    sys.exit(TIMED_OUT if result.timed_out else result.exit_code)
+    sys.exit(result.exit_code)
 
 
 class Passage:

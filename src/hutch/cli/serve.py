@@ -16,7 +16,7 @@ from hutch.cli.syntax import Flag, UsageError, command, whole_number
     Flag("--port", "By default 8420; 0 picks one.", "N", whole_number(0, 65535), default=8420),
     Flag("--bind", "The address to listen on; by default loopback.", "ADDRESS", default="127.0.0.1"),
     Flag("--server-name", "A name by which clients reach it.", "HOST", many=True),
-    Flag("--root", "Let clients read and change what is under this folder.", "FOLDER", many=True, completion="folder"),
+    Flag("--root", "Let clients read and change what is under this folder.", "FOLDER", many=True, kind="folder"),
     Flag("--max-computers", "By default 128.", "N", whole_number(1), default=128),
     Flag("--max-body", "Of a request; by default 64.", "MIB", whole_number(1), default=64),
     *COMPUTER,

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from hutch import settings
-from hutch.agent import Agent, Conversation, Reply, events
+from hutch.agent import Agent, Approver, Conversation, Reply, events
 from hutch.cli import approvals, review, start
 from hutch.cli.display import Display, print_json
 from hutch.cli.flags import folder
@@ -34,12 +34,11 @@ class Session:
         self._left_waiting: list[Change] = []
         self._json = flags.get("json")
         self._chosen = chosen = _with_settings(flags)
-        asks = not self.yes and (chosen.get("confirm") or not pc.info.isolated)
         self.agent = Agent(
             pc,
             model=model_named(chosen.get("model"), chosen.get("base_url")),
             memory_model=model_named(chosen["memory_model"]) if "memory_model" in chosen else None,
-            approve=partial(approvals.approve, self.display) if asks else (lambda call: True) if self.yes else None,
+            approve=self._approver(),
             off_prompt=chosen.get("off_prompt", False),
             on_event=self._on_event,
             conversation=conversation,
@@ -97,6 +96,12 @@ class Session:
         self._files_changed = False
         self._left_waiting = self.pc.changes() if outcome else []
         return outcome
+
+    def _approver(self) -> Approver | None:
+        if self.yes:
+            return lambda call: True
+        asks = self._chosen.get("confirm") or not self.pc.info.isolated
+        return partial(approvals.approve, self.display) if asks else None
 
     @contextmanager
     def _working(self) -> Iterator[None]:

@@ -11,7 +11,8 @@ from typing import Any, Literal, NamedTuple
 from hutch.errors import HutchError
 
 Flags = dict[str, Any]
-Completion = Literal["path", "folder", "computer"] | None
+Kind = Literal["path", "folder", "computer"] | None
+"""What a value names, for Tab to complete."""
 
 
 class UsageError(HutchError):
@@ -29,11 +30,12 @@ class Flag(NamedTuple):
     metavar: str = ""
     """Stands for the value in the help. A switch has none."""
     read: Callable[[str], object] = str
+    """Its ValueError says what the value must be."""
     default: object = None
     many: bool = False
     key: str = ""
     """The command's parameter, if that is not named after the flag."""
-    completion: Completion = None
+    kind: Kind = None
 
     @property
     def parameter(self) -> str:
@@ -45,7 +47,7 @@ class Flag(NamedTuple):
         try:
             return self.read(text)
         except ValueError as error:
-            wanted = {int: "a whole number", float: "a number"}.get(self.read, error)  # type: ignore[call-overload]
+            wanted = "a whole number" if self.read is int else "a number" if self.read is float else error
             raise UsageError(f"{name} must be {wanted}, not {text!r}.") from None
 
 
@@ -56,7 +58,7 @@ class Words(NamedTuple):
     metavar: str
     required: bool = False
     many: bool = False
-    completion: Completion = None
+    kind: Kind = None
 
 
 class Command(NamedTuple):
@@ -93,6 +95,8 @@ class Command(NamedTuple):
             return {}
         if wanted.required and not words:
             raise UsageError(f"{wanted.metavar} is missing.")
+        if wanted.kind == "computer" and "" in words:  # An unset variable in a script must not stand for another one.
+            raise UsageError("The name is empty.")
         return {wanted.parameter: tuple(words) if wanted.many else next(iter(words), None)}
 
     def _advice(self, typed: str, names: list[str]) -> str:
