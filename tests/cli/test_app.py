@@ -64,6 +64,7 @@ def test_run_in_a_running_computer_loads_only_a_client():
         (["run", "ls", "-l"], "in quotes"),
         (["run", "echo", "hi"], "in quotes"),
         (["run", "--pyhton", "1"], "Did you mean --python?"),
+        (["run", "--ho", "true"], "Did you mean --host?"),
         (["run", "true", "--name"], "--name requires"),
         (["serve", "--port", "65536"], "0 to 65535"),
         (["serve", "--root", "missing"], "missing"),

@@ -81,7 +81,10 @@ class Command(NamedTuple):
         if any(by_name[name] is HELP for name, _ in given):
             raise HelpWanted
         values: Flags = {flag.parameter: () if flag.many else flag.default for flag in self.flags}
+        typed = {word.partition("=")[0] for word in line}
         for name, text in given:
+            if name.startswith("--") and name not in typed:  # getopt takes a slip such as --ho for --host.
+                raise UsageError(f"A flag is cut short. Did you mean {name}?")
             flag = by_name[name]
             value = flag.value(name, text)
             values[flag.parameter] = (*values[flag.parameter], value) if flag.many else value

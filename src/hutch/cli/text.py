@@ -2,8 +2,8 @@
 
 import re
 
-# Controls, invisible characters, those that reorder a line, and lone surrogates.
-_ACTIVE = re.compile(
+# Controls, invisible characters, those that reorder a line, and lone surrogates. Compiled when first used.
+_ACTIVE = (
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u206f\ud800-\udfff\ufeff"
     r"\U000e0000-\U000e007f]"
 )
@@ -11,7 +11,7 @@ _ACTIVE = re.compile(
 
 def visible(text: str) -> str:
     """The text with everything that a terminal would obey or hide spelled out, as in `\\x1b`."""
-    return _ACTIVE.sub(lambda found: _spelled(found[0]), text)
+    return re.sub(_ACTIVE, lambda found: _spelled(found[0]), text)
 
 
 def exact(line: str) -> str:
