@@ -27,6 +27,9 @@ def test_round_trip(n, tmp_path):
 COMMANDS = {
     "A test suite of 600 tests": f"{sys.executable} -m pytest -q -p no:cacheprovider tests",
     "`git status` on 10,000 files": "git status --short",
+    "`find` on 10,000 files": "find . -name '*.py' -size +1",
+    "`grep -r` on 10,000 files": "grep -rl 9999 src",
+    "Importing a package of 500 modules": f"{sys.executable} -c 'import package'",
     "A pandas job": f"{sys.executable} job.py && rm /tmp/hutch-benchmark.csv",
 }
 ENV = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
@@ -35,6 +38,8 @@ ENV = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONDONTWRITEBYTECODE": "1"}
 def make_project(folder: Path) -> None:
     files = {f"src/{number // 100}/{number}.txt": str(number) for number in range(10_000)}
     files |= {f"tests/test_{number}.py": TESTS for number in range(20)} | {"job.py": PANDAS_JOB}
+    files |= {f"package/m{number}.py": "def f(x):\n    return x\n" for number in range(500)}
+    files["package/__init__.py"] = "".join(f"from . import m{number}\n" for number in range(500))
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content)
@@ -56,7 +61,7 @@ def rows() -> Iterator[Row]:
                 outside = partial(
                     subprocess.run, command, shell=True, cwd=folder, env=env, check=True, capture_output=True
                 )
-                own, theirs = side_by_side(partial(inside, command), outside, rounds=7, repeats=1)
+                own, theirs = side_by_side(partial(inside, command), outside, rounds=15, repeats=1)
                 yield Row(work, own, "the same outside", theirs, 1 / 1.1)
 
 

@@ -78,6 +78,21 @@ def test_the_sandboxs_own_work_costs_no_refresh(pc, refreshes, settles):
     assert not refreshes
 
 
+def test_the_users_git_status_costs_no_refresh_and_leaves_no_lock(start, folder, settles):
+    for name in "a.txt", "b.txt", "d/x", "d/y":
+        os.utime(folder / name, (1, 1))  # or git would distrust its index, and write it again
+    commit_all(folder)
+    pc = start()
+    (folder / ".git/index.lock").touch()
+    assert settles(pc, "test -e .git/index.lock")
+    (folder / ".git/index.lock").unlink()
+    run(pc, "test ! -e .git/index.lock")
+    assert settles(pc)
+    git(folder, "status")
+    assert settles(pc, tries=1)
+    run(pc, "echo 2 > a.txt; git add a.txt")
+
+
 @pytest.mark.parametrize(("hold", "release"), [("exec 7< d/x", "exec 7<&-"), ("sleep 60 < d/x &", "kill $!; wait")])
 def test_a_file_that_was_in_use_is_new_once_it_is_free(pc, folder, settles, hold, release):
     assert settles(pc)

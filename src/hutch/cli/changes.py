@@ -92,8 +92,6 @@ def undo(name: str | None, workdir: str | None) -> None:
 def staged_changes(name: str | None, workdir: str | None) -> Iterator[review.Staged]:
     """A running computer is asked for its changes. Others are read from disk, with no sandbox."""
     here = Path(folder(workdir))
-    if name == "":  # An unset variable in a script must not stand for this folder's changes.
-        raise UsageError("The name is empty.")
     owner = name or next((waiting.name for waiting in list_waiting(here)), None)
     if start.backend_running(owner):
         with Computer(name=owner) as pc:

@@ -4,7 +4,7 @@ import errno
 import os
 import posixpath
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hutch.backends.base import Sandbox
@@ -90,6 +90,11 @@ class GuestFolder:
                 self.refresh()
                 channel.post(wire.EOF)
             run(channel.reply())
+
+    def exists(self, path: str) -> bool:
+        with self._open("files.stat", path=path, follow=False) as channel, suppress(FileNotFoundError):
+            return bool(run(channel.reply(bytes)))
+        return False
 
     def scan(self, folder: str) -> list[Entry]:
         with self._open("files.scan", path=folder) as channel:

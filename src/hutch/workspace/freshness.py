@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from hutch.errors import HutchError
+from hutch.workspace import paths
 from hutch.workspace.guest import Guest, Mount
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ _REST = 10  # times as long as a watch took to set up
 
 class Freshness:
     def __init__(self, overlays: list[Mount], hidden: Container[str]) -> None:
-        self._roots = [overlay.source for overlay in overlays]
+        self._overlays = list(overlays)
         self._insides = tuple(f"{overlay.target}/" for overlay in overlays)
         self._hidden = hidden
         self._watch: Watch | None = None
@@ -38,7 +39,7 @@ class Freshness:
 
     def ensure(self, guest: Guest) -> None:
         """Runs before each call."""
-        is_watched = self._keep_watch()
+        is_watched = self._keep_watch(guest)
         if is_watched and self._missed is not None and self._missed <= guest.standing_in():
             return
         self._missed = self._in_the_way(guest) if is_watched else None
@@ -53,20 +54,32 @@ class Freshness:
         if watch:
             watch.close()
 
-    def _keep_watch(self) -> bool:
+    def _keep_watch(self, guest: Guest) -> bool:
         """Whether a watch is in place that has seen no change."""
         if watch := self._watch:
-            if not watch.is_spent():
-                return watch.is_complete
+            if watch.took is None:
+                return False
+            if watch.is_complete and (locks := watch.git_locks()) is not None:
+                # Every `git status` of the user's takes a lock. That matters only if the sandbox caught sight of it.
+                if locks and any(self._shows(guest, lock) for lock in locks):
+                    self.doubt()
+                return True
             pause = PAUSE_SECONDS if watch.is_complete else _RETRY_SECONDS
-            self._next_watch = watch.started + max(pause, _REST * (watch.took or 0))
+            self._next_watch = watch.started + max(pause, _REST * watch.took)
             self.close()
         self._calls += 1
         if self._calls > UNWATCHED_CALLS and time.monotonic() >= self._next_watch:
             from hutch.workspace.watch import Watch
 
-            self._watch = Watch(self._roots, self._hidden)
+            self._watch = Watch([overlay.source for overlay in self._overlays], self._hidden)
         return False
+
+    def _shows(self, guest: Guest, host_path: str) -> bool:
+        for source, target, _, _ in self._overlays:
+            if inner := paths.below(host_path, str(source)):
+                with suppress(HutchError, OSError):
+                    return guest.exists(f"{target}/{inner}")
+        return True
 
     def _in_the_way(self, guest: Guest) -> set[str] | None:
         """What a refresh would miss now. An entry that is in use stays as it was, also once it is free again."""

@@ -42,6 +42,8 @@ class Guest(Protocol):
         Gives the absolute paths that are still in use: open files, and other processes' working folders.
         """
 
+    def exists(self, path: str) -> bool: ...
+
     def scan(self, folder: str) -> Iterable[Entry]:
         """Every entry under the folder."""
 

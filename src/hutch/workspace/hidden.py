@@ -136,7 +136,7 @@ class _Listing(NamedTuple):
 
 def _candidates(root: Path) -> Iterator[str]:
     """Paths with the names of secrets. A large folder is listed once; later only its folders' times are read."""
-    cache = home.cache_dir("listings") / f"{store.key(root)}.json"
+    cache = home.cache_dir("listings") / f"{store.key(f'{root} {_TELLING.pattern}')}.json"
     known: dict[str, _Listing] = {}
     with suppress(OSError, WorkspaceError):
         known = store.load(cache)["listings"]

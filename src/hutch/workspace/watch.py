@@ -19,18 +19,25 @@ _LOCAL = {b"bcachefs", b"btrfs", b"ext2", b"ext3", b"ext4", b"f2fs", b"overlay",
 
 
 class Watch:
-    """It is set up in the background, and serves until the first change."""
+    """It is set up in the background, and serves, once complete, until the first change."""
 
     def __init__(self, roots: list[Path], skipped: Container[str]) -> None:
         self.started = time.monotonic()
         self.took: float | None = None  # seconds, once the set-up is over
         self.is_complete = False
         self._roots, self._skipped = roots, skipped
+        self._paths: dict[int, str] = {}
         self._closed = threading.Event()
         threading.Thread(target=self._run, name="hutch watch", daemon=True).start()
 
-    def is_spent(self) -> bool:
-        return self.took is not None and (not self.is_complete or self._inotify.has_events())
+    def git_locks(self) -> set[str] | None:
+        """Those that have come or gone since the last look, or None if anything else has changed."""
+        locks = set()
+        for watch, name in self._inotify.events():
+            if not kinds.is_git_lock(path := f"{self._paths.get(watch)}/{name}"):
+                return None
+            locks.add(path)
+        return locks
 
     def close(self) -> None:
         self._closed.set()
@@ -49,7 +56,7 @@ class Watch:
             if count >= most or self._closed.is_set():
                 return False
             with unless_gone():
-                self._inotify.watch(path, inotify.ANY_CHANGE | inotify.DONT_FOLLOW)
+                self._paths[self._inotify.watch(path, inotify.ANY_CHANGE | inotify.DONT_FOLLOW)] = path
         return True
 
     def _walk(self, root: Path) -> Iterator[str]:
