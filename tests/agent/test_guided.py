@@ -65,6 +65,11 @@ def test_a_search_that_minds_letter_case_does_not_prove_absence(small, folder, f
     assert grammars(server)[:2] == [ACT, then]
 
 
+def test_a_report_on_the_hardware_is_not_repeated_under_its_answer(small):
+    agent, _ = small(bash("head -3 /proc/meminfo | tr -d 0-9"), "MemTotal is plenty.")
+    assert agent.run("Is there enough RAM?").text == "MemTotal is plenty."
+
+
 def test_a_pipeline_does_not_hide_a_missing_file(small):
     agent, _ = small(bash("grep x gone.log | wc -l"), "There are 0.")
     assert agent.run("How many x are in gone.log?").text.startswith("I could not do that.")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from hutch.computer import Computer
 
-_ABOUT_HARDWARE = re.compile(r"(?i)\b([cg]pus?|processors?|cores|ram|graphics|video card|hardware|specs)\b")
+ABOUT_HARDWARE = re.compile(r"(?i)\b([cg]pus?|processors?|cores|ram|graphics|video card|hardware|specs)\b")
 _DEVICES = "/sys/bus/pci/devices"
 _DISPLAY_CLASS = "0x03"
 _NAME_LISTS = ("/usr/share/misc/pci.ids", "/usr/share/hwdata/pci.ids")
@@ -17,7 +17,7 @@ _VENDORS = {"10de": "NVIDIA", "1002": "AMD", "8086": "Intel"}
 
 def facts(computer: Computer, request: str) -> str:
     """A sentence on the processor, the memory and the graphics devices, if the request is about hardware."""
-    if not _ABOUT_HARDWARE.search(request):
+    if not ABOUT_HARDWARE.search(request):
         return ""
     processors = re.findall(r"model name\s*: (.*)", _text(computer, "/proc/cpuinfo"))
     memory = re.findall(r"MemTotal:\s*(\d+)", _text(computer, "/proc/meminfo"))

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from hutch.agent import claims, progress, recipes, sight, tables, wording
+from hutch.agent import claims, hardware, progress, recipes, sight, tables, wording
 from hutch.agent.claims import Doubt
 from hutch.agent.events import Answer, Correction, Event
 from hutch.agent.folder import preview
@@ -149,9 +149,11 @@ class Guided(Fenced):
         return Answer("\n\n".join(filter(None, [answer, quote, spot])))
 
     def _conveys(self, answer: str, output: str) -> bool:
-        """The answer has all of the output, or has picked a fact out of a document that was read to find it."""
-        said, printed, asked = (set(re.findall(r"\w+", text.lower())) for text in (answer, output, self.turn.request))
-        looked_up = wording.is_question(self.turn.request) and self.turn.ran[-1].call.text.startswith(("cat ", "curl "))
+        """The answer has all of the output, or has picked a fact out of a document or a report."""
+        request, command = self.turn.request, self.turn.ran[-1].call.text
+        said, printed, asked = (set(re.findall(r"\w+", text.lower())) for text in (answer, output, request))
+        is_document = command.startswith(("cat ", "curl ")) or bool(hardware.ABOUT_HARDWARE.search(request))
+        looked_up = wording.is_question(request) and is_document
         picked = [word for word in said & printed - asked if len(word) > 3 or word.isdigit()]
         return printed <= said or (looked_up and bool(picked))
 
