@@ -3,7 +3,6 @@
 import sys
 from typing import Any
 
-import anyio
 import mcp_types as types
 from fastapi import FastAPI
 from mcp.server.lowlevel import Server
@@ -11,7 +10,7 @@ from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, Streamable
 from starlette.routing import Route
 
 from hutch.servers.http import app, calls, conversations
-from hutch.servers.mcp.stdio import converse
+from hutch.servers.mcp import stdio
 
 
 async def call_tool(ctx: object, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -37,4 +36,4 @@ def serve_http(server: Server[Any]) -> None:
 
 if __name__ == "__main__":
     server = Server("empty", on_call_tool=call_tool)
-    serve_http(server) if sys.argv[1] == "http" else anyio.run(converse, server)
+    serve_http(server) if sys.argv[1] == "http" else stdio.run(server)

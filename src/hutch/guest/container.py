@@ -76,7 +76,7 @@ def connect(path: str) -> socket.socket | None:
 
 def is_taken(shortcut: socket.socket, reader: int) -> bool:
     """Waits for the host's first request, and says whether that comes by the shortcut."""
-    select.select([shortcut, reader], [], [])
+    select.select([shortcut.fileno(), reader], [], [])
     try:
         return bool(shortcut.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT))
     except OSError:

@@ -13,9 +13,12 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Event
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from hutch.errors import OptionError
+
+if TYPE_CHECKING:
+    from asyncio import Future
 
 T = TypeVar("T")
 Steps = Coroutine[Any, Any, T]
@@ -111,17 +114,22 @@ class Take(Step[T | None]):
         while mailbox.items.empty():
             if loop.time() >= deadline:
                 return None
-            woken = asyncio.Event()
-            mailbox.bell = partial(loop.call_soon_threadsafe, woken.set)
-            timer = None if self._timeout is None else loop.call_at(deadline, woken.set)
+            woken = loop.create_future()
+            mailbox.bell = partial(loop.call_soon_threadsafe, _wake, woken)
+            timer = None if self._timeout is None else loop.call_at(deadline, _wake, woken)
             try:
                 if mailbox.items.empty():
-                    await woken.wait()
+                    await woken
             finally:
                 mailbox.bell = None
                 if timer:
                     timer.cancel()
         return mailbox.items.get_nowait()
+
+
+def _wake(future: "Future[None]") -> None:
+    if not future.done():
+        future.set_result(None)
 
 
 def run(steps: Steps[T]) -> T:

@@ -39,7 +39,6 @@ def make_app(fleet: Fleet, token: str, names: Iterable[str], max_body: int) -> A
         version=version("hutch"),
         lifespan=lifespan,
         routes=[Route("/mcp", mcp), Route("/mcp/{name}", mcp)],
-        max_body_size=max_body,
         exception_handlers={**dict.fromkeys(problems.EXPECTED, problems.handle), 413: refuse_body},
         generate_unique_id_function=lambda route: route.name,
         docs_url=None,  # those pages load their scripts from elsewhere
@@ -49,7 +48,7 @@ def make_app(fleet: Fleet, token: str, names: Iterable[str], max_body: int) -> A
     errors: dict[int | str, dict[str, Any]] = {
         status: {"model": problems.Problem, "description": meaning} for status, meaning in problems.MEANINGS.items()
     }
-    for routes in conversations, calls, computers, files, jobs:
+    for routes in calls, conversations, computers, files, jobs:
         app.include_router(routes.router, responses=errors)
 
     @app.get(HEALTH, openapi_extra={"security": []})
@@ -85,7 +84,14 @@ def listen(address: str, port: int) -> socket.socket:
 def run(app: ASGIApp, listener: socket.socket) -> None:
     """Serves until SIGINT, SIGTERM or SIGHUP."""
     config = uvicorn.Config(
-        app, ws="none", log_level="warning", proxy_headers=False, timeout_keep_alive=75, timeout_graceful_shutdown=GRACE
+        app,
+        loop="uvloop",
+        http="h11",  # it caps the size of the headers, which come before the token can be checked
+        ws="none",
+        log_level="warning",
+        proxy_headers=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=GRACE,
     )
     server = uvicorn.Server(config)
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:

@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -95,9 +96,8 @@ async def _run(
 
 
 def _as_json(result: hutch.Result) -> Result:
-    displays = [
+    displays: list[dict[str, Any]] = [
         {media: base64.b64encode(data).decode() if isinstance(data, bytes) else data for media, data in forms.items()}
         for forms in result.displays
     ]
-    fields = {field: getattr(result, field) for field in Result.model_fields}
-    return Result.model_validate(fields | {"displays": displays})
+    return Result.model_validate(replace(result, displays=displays) if displays else result, from_attributes=True)

@@ -3,10 +3,11 @@
 import asyncio
 import hmac
 from collections.abc import Iterable
+from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
 from starlette.datastructures import Headers
-from starlette.responses import Response
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hutch.network.addresses import canonical_host, split_authority
@@ -20,6 +21,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, token: str, names: Iterable[str], max_body: int) -> None:
         self._app = app
+        self._counting_app = RequestBodyLimitMiddleware(app, max_body)
         self._token = token.encode()
         self._max_body = max_body
         self._names = {"localhost", "127.0.0.1", "::1", *names}
@@ -35,18 +37,20 @@ class Guard:
             await send(message)
 
         try:
-            await (self._refusal(scope) or self._app)(scope, receive, answer)
+            await self._route(scope)(scope, receive, answer)
         except asyncio.CancelledError:  # the time that a stopping server gives its calls is over
             if not answered:
                 await problem(503, "The server is stopping, so this call was interrupted.")(scope, receive, send)
 
-    def _refusal(self, scope: Scope) -> Response | None:
-        headers = Headers(scope=scope)
+    def _route(self, scope: Scope) -> ASGIApp:
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
         authority = headers.get("host", "").lower()
         # A web page that has pointed its own name at this machine still sends that name.
         if (host := host_of(authority)) not in self._names and host != scope["server"][0]:
             return problem(421, f"This server does not answer to {authority!r}. Its operator can add --server-name.")
-        if any(origin.lower().partition("://")[2] != authority for origin in headers.getlist("origin")):
+        if "origin" in headers and any(
+            origin.lower().partition("://")[2] != authority for origin in Headers(scope=scope).getlist("origin")
+        ):
             return problem(403, "Requests from web pages of another origin are refused.")
         scheme, _, token = headers.get("authorization", "").partition(" ")
         is_known = scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._token)
@@ -58,9 +62,10 @@ class Guard:
             unquote_to_bytes(b"%s?%s" % (scope["raw_path"], scope["query_string"])).decode()
         except UnicodeDecodeError:
             return problem(400, "The address has percent escapes that are not UTF-8.")
-        return None
+        return self._counting_app if "transfer-encoding" in headers else self._app
 
 
+@lru_cache(maxsize=16)
 def host_of(authority: str) -> str | None:
     try:
         return canonical_host(split_authority(authority)[0])

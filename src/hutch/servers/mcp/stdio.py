@@ -27,10 +27,14 @@ def serve(options: dict[str, Any]) -> None:
         async def the_computer(_: object) -> Computer:
             return computer
 
-        anyio.run(converse, make_server(the_computer, computer.options, grants))
+        run(make_server(the_computer, computer.options, grants))
 
 
-async def converse(server: Server[Any]) -> None:
+def run(server: Server[Any]) -> None:
+    anyio.run(_converse, server, backend_options={"use_uvloop": True})
+
+
+async def _converse(server: Server[Any]) -> None:
     async with stdio_server() as (incoming, outgoing):
         await server.run(
             incoming, outgoing, server.create_initialization_options(NotificationOptions(tools_changed=True))
