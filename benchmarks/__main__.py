@@ -25,6 +25,7 @@ SECTIONS = {
     "density": "Many computers",
     "proxy": "The network proxy",
     "servers": "The MCP and HTTP servers",
+    "features": "Each feature at ten times its usual size",
 }
 START, END = "<!-- written by python -m benchmarks -->", "<!-- end -->"
 

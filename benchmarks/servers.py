@@ -60,13 +60,16 @@ class Client:
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=120)
 
     def post(self, path: str, body: object, headers: dict[str, str] | None = None) -> Any:
+        return json.loads(self.request("POST", path, json.dumps(body).encode(), headers))
+
+    def request(self, method: str, path: str, body: bytes = b"", headers: dict[str, str] | None = None) -> bytes:
         headers = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json", **(headers or {})}
-        self._connection.request("POST", path, json.dumps(body).encode(), headers)
+        self._connection.request(method, path, body, headers)
         reply = self._connection.getresponse()
         content = reply.read()
         if reply.status >= 300:
             raise RuntimeError(f"{reply.status}: {content.decode()}")
-        return json.loads(content)
+        return content
 
     def hang_up(self) -> None:
         """The next request connects again."""

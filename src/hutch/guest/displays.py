@@ -27,6 +27,7 @@ _METHODS = {
 BINARY_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 _shown: list[list[tuple[str, bytes]]] = []
+_shown_size = 0
 
 
 def install() -> None:
@@ -42,17 +43,21 @@ def display(*objects: object) -> None:
 
 
 def show(thing: Any) -> bool:
+    global _shown_size
     figures = sys.modules.get("matplotlib.figure")
     forms = _draw(thing) if figures and isinstance(thing, figures.Figure) else _rich_forms(thing)
-    if sum(len(content) for shown in (forms, *_shown) for _, content in shown) > MAX_BYTES:
+    size = sum(len(content) for _, content in forms)
+    if _shown_size + size > MAX_BYTES:
         print(f"hutch: a display was left out, as one call may show at most {MAX_BYTES >> 20} MiB", file=sys.stderr)
     elif forms:
         _shown.append(forms)
+        _shown_size += size
     return bool(forms)
 
 
 def take() -> list[list[tuple[str, bytes]]]:
-    taken, _shown[:] = _shown[:], []
+    global _shown, _shown_size
+    taken, _shown, _shown_size = _shown, [], 0
     return taken
 
 

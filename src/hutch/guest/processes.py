@@ -11,7 +11,7 @@ from . import loop
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Container, Sequence
     from typing import NoReturn
 
 MARKER = "HUTCH_CALL"
@@ -143,11 +143,11 @@ def become(argv: Sequence[str], env: dict[str, str]) -> NoReturn:
     os.execve(path, list(argv), env)
 
 
-def table() -> dict[int, tuple[int, int, int]]:
+def table(but: Container[int] = ()) -> dict[int, tuple[int, int, int]]:
     """The parent, the session and the start time in clock ticks of each living process."""
     found = {}
     for name in os.listdir("/proc") if _HAS_PROC else ():
-        if name.isdigit():
+        if name.isdigit() and int(name) not in but:
             fields = read_proc(int(name), "stat").rpartition(b")")[2].split()
             if fields and fields[0] != b"Z":
                 found[int(name)] = int(fields[1]), int(fields[3]), int(fields[19])
@@ -179,12 +179,12 @@ class Family:
 
     def members(self, root: int) -> list[int]:
         """The new processes that descend from `root`, also through a parent that has ended."""
-        everyone = table()
+        everyone = table(but=_children)  # each of those leads another call or job, or is the root
         new = {pid for pid, (_, _, born) in everyone.items() if (born, pid) > self._since and pid != root}
         found = set()
         for pid in new:
             parent, session, _ = everyone[pid]
-            orphan = parent in (1, _GUEST) and pid not in _children
+            orphan = parent in (1, _GUEST)
             marker = _marker_of(pid)
             if parent == root or marker == self.marker or (orphan and session == root and not marker):
                 found.add(pid)

@@ -44,7 +44,7 @@ def make_app(fleet: Fleet, token: str, names: Iterable[str], max_body: int) -> A
         docs_url=None,  # those pages load their scripts from elsewhere
         redoc_url=None,
     )
-    app.state.fleet = fleet
+    app.state.fleet, app.state.max_body = fleet, max_body
     errors: dict[int | str, dict[str, Any]] = {
         status: {"model": problems.Problem, "description": meaning} for status, meaning in problems.MEANINGS.items()
     }

@@ -20,7 +20,7 @@ _CONTENT = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"
 @router.get("/files", response_class=Response, responses={200: _CONTENT})
 async def read_file(request: Request, name: Name, path: FilePath) -> Response:
     """A file's content. The operator's limit on a request's body holds for it too."""
-    limit = request.app.max_body_size
+    limit = request.app.state.max_body
     try:
         content = await on_computer(request, name, lambda computer: computer.files.read(path, limit=limit))
     except OSError as error:
