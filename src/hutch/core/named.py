@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from _blake2 import blake2s  # what hashlib hands out, less the loading of OpenSSL
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -45,7 +46,11 @@ _PER_CLIENT = {"name", "resume", "timeout", "max_output", "idle_timeout", "on_ne
 
 def place(name: str) -> Path:
     """The path of a name's files, less their suffix."""
-    return state_dir("named") / blake2s(name.encode(), digest_size=12).hexdigest()
+    return state_dir("named") / _stem(name)
+
+
+def _stem(name: str) -> str:
+    return blake2s(name.encode(), digest_size=12).hexdigest()
 
 
 class KeeperLink(Link):
@@ -119,17 +124,17 @@ def site(options: Options) -> "Site":
     return SharedMachine(options, backend)
 
 
-def running(backend: Any = None, name: str | None = None) -> list[NamedComputer]:
+def running(backend: Any = None, name: str | None = None, but: Collection[str] = ()) -> list[NamedComputer]:
     """Those that this machine keeps, and those that the chosen backend does: all, or the one with this name."""
-    found = []
-    for path in state_dir("named").glob("*.sock" if name is None else f"{place(name).name}.sock"):
-        if link := _connect(path.with_suffix("")):
+    found, skipped = [], set(map(_stem, but))
+    for path in state_dir("named").glob("*.sock" if name is None else f"{_stem(name)}.sock"):
+        if path.stem not in skipped and (link := _connect(path.with_suffix(""))):
             with suppress(ComputerLost):
                 found.append(run(_ask(link, "status")))
             link.close()
     found.sort(key=lambda computer: computer.idle_seconds)
     if shared := _sharing(backend):
-        here = {computer.name for computer in found}
+        here = {*but, *(computer.name for computer in found)}
         elsewhere = (held for held in shared.running() if held.name not in here and name in (None, held.name))
         found += [NamedComputer(str(held.name), shared.name, held.workdir, None) for held in elsewhere]
     return found

@@ -6,7 +6,7 @@ again at any time, so a restarted server or a second one serves the same compute
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
@@ -62,14 +62,12 @@ class Fleet:
         self._lock = threading.Lock()
         self._attached: dict[str, Computer] = {}
         self._starting: list[str] = []
-        self._listing: list[NamedComputer] = []
+        self._others: set[str] = set()
         self._listed_at = 0.0
 
-    def running(self) -> list[NamedComputer]:
-        asked_at = monotonic()
-        with self._lock:
-            self._list(asked_at)
-            return self._listing
+    def running(self, but: Collection[str] = ()) -> list[NamedComputer]:
+        everything = named.running(self._given["backend"], but=but)
+        return [each for each in everything if each.name.startswith((PREFIX, etendo.PREFIX))]
 
     def at_hand(self, name: str) -> Computer | None:
         """The computer of this name, if it can be had with no wait."""
@@ -117,28 +115,30 @@ class Fleet:
                 computer.close()
 
     def _insist_on(self, name: str) -> None:
-        if not any(computer.name == name for computer in self.running()):
+        asked_at = monotonic()
+        with self._lock:
+            running = self._names(asked_at)
+        if name not in running:
             raise NoSuchComputer(
                 f"No computer named {name.removeprefix(PREFIX)!r} is running. One that goes unused for "
                 f"{self.options.idle_timeout:g} s is removed."
             )
 
-    def _list(self, asked_at: float) -> None:
-        """Those who waited for the lock share one listing."""
+    def _names(self, asked_at: float) -> set[str]:
+        """Of the running computers. Those who waited for the lock share one listing, which skips the attached ones."""
         if self._listed_at < asked_at:
             listed_at = monotonic()
-            everything = named.running(self._given["backend"])
-            self._listing = [each for each in everything if each.name.startswith((PREFIX, etendo.PREFIX))]
-            self._listed_at = listed_at
             self._attached = {name: computer for name, computer in self._attached.items() if computer.running}
+            self._others = {computer.name for computer in self.running(but=self._attached)}
+            self._listed_at = listed_at
+        return self._others.union(self._attached)
 
     @contextmanager
     def _room_for(self, name: str) -> Iterator[bool]:
         """Holds a place for a computer while it starts, and says whether it was running already."""
         asked_at = monotonic()
         with self._lock:
-            self._list(asked_at)
-            running = {*self._attached, *(computer.name for computer in self._listing)}
+            running = self._names(asked_at)
             names = running.union(self._starting)
             if name not in names and len(names) >= self._capacity:
                 raise Full(f"This server runs at most {self._capacity} computers. Remove one, or try again later.")
