@@ -34,8 +34,6 @@ def host_installs() -> Installs:
 @functools.cache
 def editable_installs() -> Installs:
     """The source folders of packages that were installed with `pip install -e`."""
-    from hutch.workspace import hidden_paths
-
     found = Installs()
     for folder in _site_folders():
         for listing in Path(folder).glob("*.pth"):
@@ -48,6 +46,8 @@ def editable_installs() -> Installs:
                 found.add(path if os.path.isdir(path) else f"{path}.py")
     found.paths = {path for path in found.paths if not within_any(path, (*SYSTEM, *host_installs().paths))}
     for path in found.paths:
+        from hutch.workspace import hidden_paths
+
         found.hidden.update(map(str, hidden_paths(Path(path), (), ())))
     return found
 
