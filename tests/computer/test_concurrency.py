@@ -80,6 +80,11 @@ def test_the_async_api(make_computer, tmp_path):
     assert asyncio.run(main()) == (["5000000\n"], "job\n", [])
 
 
+def test_one_computer_behind_both_apis(pc):
+    pc.shell("x=1")
+    assert asyncio.run(AsyncComputer.of(pc).shell("echo $x")).stdout == "1\n"
+
+
 def test_cancelling_a_task_stops_the_code(make_computer):
     async def main():
         async with make_computer(AsyncComputer) as pc:

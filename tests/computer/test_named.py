@@ -139,3 +139,26 @@ def test_one_that_is_not_lasting_ends_with_its_last_user(make_computer, backend_
     assert first.shell("echo $a").stdout == "1\n"
     first.close()
     eventually(lambda: not is_listed(name, backend_options), 30)
+
+
+@pytest.mark.parametrize("backend", ["local"])
+def test_a_quick_call_that_succeeds_still_hears_the_keepers_notices(make_computer, name):
+    pc = make_computer(name=name, network=["allowed.invalid"])
+    assert pc.shell(":").notice == ""
+    assert pc.spawn("python3 -c 'import urllib.request as r; r.urlopen(\"http://b.invalid\")'").wait(30) == 1
+    assert "b.invalid" in pc.shell(":").notice
+    assert pc.shell(":").notice == ""
+
+
+@pytest.mark.parametrize("backend", ["local"])
+def test_a_folder_replaced_under_one_clients_shell_is_new_wherever_another_has_been(make_computer, tmp_path, name):
+    for folder in "ab":
+        (tmp_path / "project" / folder).mkdir(parents=True)
+    first, second = (make_computer(workdir=tmp_path / "project", name=name) for _ in range(2))
+    first.shell("cd a")
+    second.shell("cd ../b")
+    first.shell("cd ../a")
+    (tmp_path / "project/a").rmdir()
+    (tmp_path / "project/a").mkdir()
+    (tmp_path / "project/a/new").touch()
+    assert first.shell("ls").stdout == "new\n"

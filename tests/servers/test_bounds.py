@@ -1,6 +1,7 @@
 """What the operator allows, and what the server therefore refuses."""
 
 import re
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -90,6 +91,12 @@ def test_large_bodies_are_refused(server, computer):
             reply = server.http.request(method, path, content=content, headers=headers)
             assert (reply.status_code, "2 MiB" in reply.text) == (413, True), path
     assert server.shell(computer, "ls")["stdout"] == ""
+
+
+def test_endless_headers_are_cut_off_before_any_token(server):
+    with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), timeout=30) as connection:
+        connection.sendall(b"GET /health HTTP/1.1\r\nX: " + b"x" * 100_000)
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_json_sent_as_a_form_gets_a_reason(server, computer):
