@@ -1,4 +1,4 @@
-"""Each operation on staged changes, at a usual size and at ten times that."""
+"""Each operation on staged changes, at a usual size and at ten times that, in milliseconds."""
 
 import tempfile
 import time
@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from benchmarks.harness import seconds
 from hutch import Computer
 
 EDIT = "find . -type f -exec sed -i '1~1000s/^/x/' {} +"
@@ -31,6 +30,13 @@ CASES = {
     "earlier checkpoints": Case((2, 20), lambda _: _files(100), "checkpoint"),
     "earlier applies": Case((2, 20), lambda _: _files(100), "apply"),
 }
+
+
+def seconds(work: Callable[[], object]) -> float:
+    """Of this process's processor time, which a busy machine disturbs less than it does the clock's."""
+    started = time.process_time()
+    work()
+    return time.process_time() - started
 
 
 def _round(pc: Computer) -> list[float]:

@@ -43,7 +43,9 @@ def make_project(folder: Path) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(content)
-    commit = "git init -q && git add -A && git -c user.name=a -c user.email=a@b commit -qm all && sleep 1 && git status"
+    # So many new objects would start a `git gc` in the background, which would run through the measurements.
+    git = "git -c user.name=a -c user.email=a@b -c gc.auto=0"
+    commit = f"git init -q && git add -A && {git} commit -qm all && sleep 1 && git status"
     subprocess.run(commit, shell=True, cwd=folder, check=True, capture_output=True)
 
 

@@ -142,6 +142,14 @@ def test_what_the_host_would_run_is_held_back(pc, folder, path):
     assert (folder / path).exists()
 
 
+@pytest.mark.parametrize(("first", "second"), [("config", "HEAD"), ("HEAD", "config")])
+def test_a_repository_under_another_name_is_held_back_even_if_it_comes_in_pieces(pc, first, second):
+    run(pc, f"touch d/{first}")
+    assert not pc.apply().held
+    run(pc, f"touch d/{second}")
+    assert [change.risky for change in pc.apply().held] == [(f"d/{second}",)]
+
+
 def test_changes_wait_for_a_later_computer_or_command(start, folder):
     with start() as first:
         run(first, "rm -r d; mkdir -p .venv/lib; touch .venv/lib/m")

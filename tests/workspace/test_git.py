@@ -99,8 +99,8 @@ def test_a_secret_added_to_a_large_folder_is_found(folder):
 def test_a_crowd_of_folders_does_not_keep_the_search_from_a_projects_own(folder, monkeypatch):
     monkeypatch.setattr(hidden, "MAX_NESTED_FOLDERS", 5)
     fill(folder, {f"a-data/{number}/row": "" for number in range(50)} | {"apps/web/.env": "x", "a-data/.env": "x"})
-    listed, scandir = [], os.scandir
-    monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
+    listed, list_folder = [], hidden._list
+    monkeypatch.setattr(hidden, "_list", lambda path, *rest: listed.append(path) or list_folder(path, *rest))
     assert hidden_paths(folder) == [folder / "a-data/.env", folder / "apps/web/.env"]
     assert len(listed) == 1 + 3 + 5
 

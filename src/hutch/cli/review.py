@@ -44,11 +44,15 @@ def _ask_and_settle(pc: Computer) -> Outcome:
         match answer := choose(question, *choices, default="no"):
             case "yes" | "others":
                 try:
-                    return apply(pc, others if answer == "others" else None, shown=shown)
+                    applied = apply(pc, others if answer == "others" else None, shown=shown)
                 except OutdatedError as error:
                     warn(f"{error} A background job may still be writing.")
                     restless |= with_ancestors(error.paths)
                     list_changes(err, (shown := pc.review()).changes)
+                    continue
+                if answer == "others":
+                    note(f"Left {count(len(shown.changes) - len(others), 'change')} waiting.")
+                return applied
             case "diff":
                 shown = show_diff(err, pc)
             case "discard":

@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from hutch.backends.base import Sandbox
-from hutch.home import own_dirs
 from hutch.options import Options
 
 _HANDLE = getattr(os, "O_PATH", os.O_RDONLY | os.O_NONBLOCK) | os.O_NOFOLLOW
@@ -29,7 +28,6 @@ class Hiding:
         from hutch.workspace import hidden_paths
 
         found = [path for root in roots for path in hidden_paths(root, options.hide, options.reveal)]
-        found += [path for path in map(Path.resolve, own_dirs()) if not set(roots).isdisjoint(path.parents)]
         for path in found:
             self._watch(path)
         return found

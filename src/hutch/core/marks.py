@@ -56,7 +56,6 @@ class Marks:
                 run(channel.receive(wire.EOF, timeout=options.timeout + PATIENCE))
                 if workspace and (snapshot := self._snapshots[mark.id]) is not None:
                     workspace.restore(snapshot)
-                    sandbox.refresh()
                 channel.post(wire.EOF)
                 run(channel.reply())
 

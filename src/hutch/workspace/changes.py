@@ -15,6 +15,7 @@ from hutch.workspace.state import is_folder
 from hutch.workspace.tree import digest_of
 
 _MAX_CONFIG = 1 << 20
+_SETTINGS = ("config", "commondir")
 
 
 @dataclass(frozen=True)
@@ -104,11 +105,17 @@ class _Risk:
             return True
         if kinds.runs_unasked(path, after.kind == "link"):
             return "node_modules" not in path.split("/")  # packages ship their authors' editor settings
-        # Git also takes a folder of any name for a repository if it holds a HEAD.
-        if path.rpartition("/")[2].lower() in ("config", "commondir"):
-            head = paths.join(paths.parent(path), "HEAD")
-            return bool(self._stage.version(head) or self._stage.host.state(head))
-        return False
+        return self._completes_a_repository(edit)
+
+    def _completes_a_repository(self, edit: Edit) -> bool:
+        """Git takes a folder of any name for one if it holds a HEAD, and obeys its settings, whichever came first."""
+        folder, _, name = edit.path.rpartition("/")
+        host = self._stage.host
+        if name.lower() in _SETTINGS:
+            head = paths.join(folder, "HEAD")
+            return bool(self._stage.version(head) or host.state(head))
+        is_new_head = name.upper() == "HEAD" and not edit.before
+        return is_new_head and any(host.state(paths.join(folder, settings)) for settings in _SETTINGS)
 
     def _is_new_plain_config(self, edit: Edit) -> bool:
         if edit.before or not edit.after or not edit.path.endswith("/config"):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from hutch.workspace.watch import Watch
 
 # A computer that ends within this many calls never pays for a watch.
-UNWATCHED_CALLS = 2
+UNWATCHED_CALLS = 1
 # The least time between two watches, and between two questions to the guest.
 PAUSE_SECONDS = 0.5
 _RETRY_SECONDS = 60.0

@@ -57,6 +57,12 @@ def hidden_paths(root: Path, hide: Patterns = None, reveal: Patterns = None) -> 
     return Secrets(root, hide, reveal).search()
 
 
+def own_dirs_in(root: Path) -> list[Path]:
+    """Those of hutch's own folders that lie inside `root`, as they do in a home folder."""
+    own = map(os.path.realpath, home.own_dirs())
+    return [Path(path) for path in own if path.startswith(os.path.join(root, ""))]
+
+
 class Secrets:
     def __init__(self, root: Path, hide: Patterns = None, reveal: Patterns = None) -> None:
         self._root = root
@@ -65,6 +71,9 @@ class Secrets:
         self._indexes: dict[Path, tuple[int, bytes]] = {}
 
     def search(self) -> list[Path]:
+        return self._credentials() + own_dirs_in(self._root)
+
+    def _credentials(self) -> list[Path]:
         found = {self._root / path for path in _candidates(self._root) if self._is_secret(path)}
         for pattern in self._hide:
             found.update(self._root.glob(pattern), [self._root / pattern])

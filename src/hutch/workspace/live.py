@@ -38,7 +38,7 @@ class LiveWorkspace(Workspace):
         stage = self._stage
         stage.clear_scratch()
         secrets = Secrets(self.workdir, options.hide, options.reveal)
-        self.hidden = secrets.search() + self._own_dirs
+        self.hidden = secrets.search()
         hidden = set(map(stage.layout.parse, self.hidden))
         self._protected |= hidden
         target = options.mount_at or str(self.workdir)

@@ -55,7 +55,6 @@ class OverlayView(View):
             self.collect()
             self._busy = paths.with_ancestors(self._masked)
             self.show(compare(self.stage))
-            guest.refresh()
 
     def before_call(self) -> None:
         self.after_call()

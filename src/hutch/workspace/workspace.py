@@ -8,11 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
-from hutch import home
 from hutch.errors import HutchError, OptionError, WorkspaceError
 from hutch.workspace import paths as path_tools
 from hutch.workspace.changes import Applied, Change, ConflictError, Unit, git_folder, units
 from hutch.workspace.edits import Edit, Edits, closure, compare
+from hutch.workspace.hidden import own_dirs_in
 from hutch.workspace.history import History
 from hutch.workspace.review import Review, sealed, versions
 from hutch.workspace.stage import Stage
@@ -33,9 +33,7 @@ class Workspace:
         self._view = View(stage)
         self._lock = threading.RLock()
         self._history = History(stage.layout, stage.host)
-        own = map(os.path.realpath, home.own_dirs())
-        self._own_dirs = [Path(path) for path in own if path.startswith(os.path.join(self.workdir, ""))]
-        self._protected = set(map(stage.layout.parse, self._own_dirs))
+        self._protected = set(map(stage.layout.parse, own_dirs_in(self.workdir)))
 
     def __enter__(self) -> Self:
         return self
