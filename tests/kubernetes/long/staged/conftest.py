@@ -1,5 +1,7 @@
 """Runs the tests of staged changes on the cluster."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.workspace.conftest import folder, pc  # noqa: F401
@@ -17,5 +19,4 @@ def start(make_computer, folder, staging):  # noqa: F811
 
 def pytest_collection_modifyitems(items):
     """Leaves out those that use no computer, or choose their own backend."""
-    borrowed = "long/test_staged_changes.py"
-    items[:] = [item for item in items if "start" in item.fixturenames or not str(item.path).endswith(borrowed)]
+    items[:] = [item for item in items if item.path.parent != Path(__file__).parent or "start" in item.fixturenames]

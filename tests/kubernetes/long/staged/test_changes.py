@@ -1,0 +1,1 @@
+from tests.workspace.test_changes import *  # noqa: F403

@@ -1,0 +1,1 @@
+from tests.workspace.test_crashes import *  # noqa: F403

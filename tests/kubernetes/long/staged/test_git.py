@@ -1,0 +1,1 @@
+from tests.workspace.test_git import *  # noqa: F403

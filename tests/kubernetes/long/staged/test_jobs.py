@@ -1,0 +1,1 @@
+from tests.workspace.test_jobs import *  # noqa: F403

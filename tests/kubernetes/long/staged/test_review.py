@@ -1,0 +1,1 @@
+from tests.workspace.test_review import *  # noqa: F403
