@@ -5,7 +5,8 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.harness import Row, side_by_side, table
@@ -17,6 +18,16 @@ _STARTS = 3
 
 def kubectl(*arguments: str) -> str:
     return subprocess.run(["kubectl", *arguments], check=True, capture_output=True, text=True).stdout
+
+
+@contextmanager
+def echoing(pod: str) -> Iterator[Callable[[], object]]:
+    """A round trip on the cluster's stream, which no call can beat."""
+    command = ["kubectl", "exec", "--stdin", pod, "-c", "computer", "--", "cat"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cat:
+        assert cat.stdin and cat.stdout
+        into, out = cat.stdin.fileno(), cat.stdout.fileno()
+        yield lambda: (os.write(into, b"hi\n"), os.read(out, 3))
 
 
 def plain_pod() -> float:
@@ -51,10 +62,15 @@ def rows() -> Iterator[Row]:
         return
     with Computer(backend="kubernetes") as pc:
         pod = pc.shell("hostname").stdout.strip()
-        ours, theirs = side_by_side(
-            lambda: pc.shell("echo hi"), lambda: kubectl("exec", pod, "-c", "computer", "--", "echo", "hi"), rounds=5
-        )
+        with echoing(pod) as round_trip:
+            ours, theirs, floor = side_by_side(
+                lambda: pc.shell("echo hi"),
+                lambda: kubectl("exec", pod, "-c", "computer", "--", "echo", "hi"),
+                round_trip,
+                rounds=5,
+            )
     yield Row("A warm `echo hi` in a pod", ours, "`kubectl exec`", theirs, 100)
+    yield Row("A warm `echo hi` in a pod", ours, "a line through a lasting `kubectl exec cat`", floor)
     ahead, from_nothing, plain = side_by_side(pooled, cold, plain_pod, rounds=_STARTS, repeats=1)
     yield Row("A first result from a pool of pods", ahead, "a plain pod's start", plain, 100)
     yield Row("A first result from a new pod", from_nothing, "a plain pod's start", plain)
