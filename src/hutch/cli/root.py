@@ -58,7 +58,7 @@ def _advice(word: str) -> str:
     from difflib import get_close_matches
 
     if word in COMMANDS:
-        return f"A flag goes after the command, as in: hutch {word} --help"
+        return f"A flag goes after the command: hutch {word} FLAG"
     close = get_close_matches(word, [*COMMANDS, "--help", "--version"], n=1)
     hint = f"Did you mean `hutch {close[0]}`?" if close else 'For a request, use: hutch ask "..."'
     return f"No such command {word!r}. {hint}"

@@ -92,8 +92,9 @@ class Command(NamedTuple):
 
     def _take(self, words: list[str]) -> Flags:
         wanted = self.words
-        if extra := words if wanted is None else [] if wanted.many else words[1:]:
-            raise UsageError(f"There is a word too many: {extra[0]!r}. {self.hint}".strip())
+        most = 1 if wanted else 0
+        if len(words) > most and not (wanted and wanted.many):
+            raise UsageError(f"There is a word too many: {words[most]!r}. {self.hint}".strip())
         if wanted is None:
             return {}
         if wanted.required and not words:
