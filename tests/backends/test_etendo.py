@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from hutch import Computer
 from hutch.core import named
-from hutch.integrations.etendo import PREFIX, computer_name, execute, run
+from hutch.integrations.etendo import PREFIX, NotRun, Order, computer_name, execute
 from tests.engines import DEFAULT, container_options, engine
 from tests.network.servers import Recorder, web_server
 
@@ -38,7 +38,9 @@ def python(code, conversation):
 
 
 def refusal(request, *roots):
-    return run(request, lambda: pytest.fail("a computer was started"), roots)["message"]
+    with pytest.raises(NotRun) as refused:
+        Order.read(request).prepare(lambda: pytest.fail("a computer was started"), roots)
+    return str(refused.value)
 
 
 def test_a_conversation_has_one_container_for_an_hour(conversation, monkeypatch):
