@@ -1,8 +1,11 @@
 """Calls go without a refresh of the overlay while the user's folder is quiet, and no edit is missed for that."""
 
 import os
+import random
 import shutil
+import subprocess
 import time
+from threading import Semaphore
 
 import pytest
 
@@ -115,7 +118,7 @@ def test_a_folder_replaced_under_the_shell_is_new_once_it_leaves(pc, folder, set
     assert run(pc, "ls d") == "z\n"
 
 
-@pytest.mark.parametrize(("name", "value"), [("SHARE_OF_WATCHES", 0), ("_LOCAL", set())])
+@pytest.mark.parametrize(("name", "value"), [("SHARE_OF_WATCHES", 0), ("SEATS", Semaphore(0)), ("_LOCAL", set())])
 def test_with_no_watch_every_call_refreshes(pc, folder, settles, monkeypatch, name, value):
     monkeypatch.setattr(watch, name, value)
     assert not settles(pc, "cat a.txt", tries=10)
@@ -131,3 +134,17 @@ def test_a_refused_rename_names_the_way_that_works(start, folder):
     run(pc, f"mv d lib && git add -A d lib && {SANDBOX_GIT} commit -qm moved")
     pc.apply()
     assert git(folder, "show", "--name-status", "--format=").split()[:3] == ["R100", "d/x", "lib/x"]
+
+
+def test_the_sandbox_keeps_up_with_random_edits_wherever_the_shell_stands(pc, folder, settles):
+    chance = random.Random(1)
+    look = f"(cd {folder}; find . -type f | sort | xargs -r grep -H .)"
+    for step in range(40):
+        subfolder = folder / chance.choice("de")
+        run(pc, f"cd {chance.choice([folder, subfolder])} || :")
+        if chance.random() < 0.7:
+            assert settles(pc, look)
+        if chance.random() < 0.3:
+            shutil.rmtree(subfolder, ignore_errors=True)
+        replace(subfolder / chance.choice("xy"), f"{step}\n")
+        assert run(pc, look) == subprocess.check_output(look, shell=True, text=True)

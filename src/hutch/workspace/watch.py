@@ -5,14 +5,15 @@ import re
 import threading
 import time
 from collections.abc import Container, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from hutch.workspace import inotify, kinds
 from hutch.workspace.descriptors import unless_gone
 
-# The user's editor and other computers draw on the same stock of watches.
+# The user's editor and other computers draw on the same stock of watches and of inotify instances.
 SHARE_OF_WATCHES = 1 / 16
+SEATS = threading.Semaphore(8)
 
 # On others, such as NFS and FUSE, files can change without this kernel's knowledge.
 _LOCAL = {b"bcachefs", b"btrfs", b"ext2", b"ext3", b"ext4", b"f2fs", b"overlay", b"tmpfs", b"xfs", b"zfs"}
@@ -43,12 +44,14 @@ class Watch:
         self._closed.set()
 
     def _run(self) -> None:
-        with suppress(OSError), closing(inotify.Inotify()) as self._inotify:
-            if all(map(_is_local, self._roots)) and self._place():
-                self.is_complete, self.took = True, time.monotonic() - self.started
-                self._closed.wait()
-                return
-        self.took = time.monotonic() - self.started
+        with suppress(OSError), ExitStack() as stack:
+            if all(map(_is_local, self._roots)) and SEATS.acquire(timeout=0.1):
+                stack.callback(SEATS.release)
+                self._inotify = stack.enter_context(closing(inotify.Inotify()))
+                if self._place():
+                    self.is_complete, self.took = True, time.monotonic() - self.started
+                    self._closed.wait()
+        self.took = self.took or time.monotonic() - self.started
 
     def _place(self) -> bool:
         most = int(Path("/proc/sys/fs/inotify/max_user_watches").read_bytes()) * SHARE_OF_WATCHES
