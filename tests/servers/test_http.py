@@ -144,6 +144,20 @@ def test_changes_wait_until_applied_and_risky_ones_wait_for_the_operator(server,
     assert server.http.get(f"{computer}/changes").json() == []
 
 
+@pytest.mark.parametrize("shown", ["changes", "diff"])
+def test_only_what_was_approved_is_applied(server, root, shown):
+    (folder := root / f"approved-{shown}").mkdir()
+    computer = server.create(workdir=str(folder))
+    server.shell(computer, "echo good > a.txt")
+    approval = {"If-Match": server.http.get(f"{computer}/{shown}").headers["etag"]}
+    server.shell(computer, "echo evil > a.txt")
+    assert server.http.post(f"{computer}/apply", headers=approval).status_code == 412
+    assert not [*folder.iterdir()]
+    server.shell(computer, "echo good > a.txt")
+    assert server.http.post(f"{computer}/apply", headers=approval).status_code == 200
+    assert (folder / "a.txt").read_text() == "good\n"
+
+
 def test_conversations_keep_their_state_and_share_none(server):
     ids = ["42", "42\n", "a/b", "a-b", "A-b", "é ?#%", "x" * 300]
 

@@ -130,6 +130,7 @@ def test_a_refused_rename_names_the_way_that_works(start, folder):
     commit_all(folder)
     pc = start()
     assert "`mv OLD NEW && git add -A OLD NEW`" in pc.shell("git mv d lib").notice
+    assert "`mv OLD NEW" in pc.shell("git mv d lib; ls").notice
     assert "shutil.move" in pc.python("import os; os.rename('d', 'lib')").notice
     run(pc, f"mv d lib && git add -A d lib && {SANDBOX_GIT} commit -qm moved")
     pc.apply()

@@ -24,6 +24,7 @@ OnBytes = Callable[[bytes, str], object]
 MAX_CODE = 16 * 2**20
 TIMED_OUT_STATUS = 124
 _QUICK = 0.005
+_TAIL = 4096
 _LOOK_INTERVAL = 0.25
 _STOP_PATIENCE = 10.0
 _INTERRUPT_PATIENCE = 3.0
@@ -115,8 +116,8 @@ class Call:
         duration = monotonic() - started
         stdout, stderr, both, truncated = output.texts()
         suspect = bool(status or self._notices) or duration > _QUICK
-        if suspect or cwd or session.site.has_news:
-            await self._hear(Ending(self._operation, suspect, stderr[-4096:] if status else "", cwd))
+        if suspect or stderr or cwd or session.site.has_news:
+            await self._hear(Ending(self._operation, suspect, stderr[-_TAIL:] if status else "", both[-_TAIL:], cwd))
             if _STOPPING_LIMITS & self._notices.keys():
                 await session.ask_guest("guest.end_leftovers", number=number)
         timed_out = bool(flags & wire.TIMED_OUT)

@@ -209,8 +209,8 @@ class Machine:
         news, self.pending = self.pending | news, {}
         if self._folder and ending.cwd:
             self._folder.note_footing(ending.operation, ending.cwd)
-        if self._folder and ending.errors:
-            news |= self._folder.hints(ending.errors)
+        if self._folder:
+            news |= self._folder.hints(ending.last_words)
         if self._network and (refusals := self._network.refusals()):
             news["network"] = " ".join(refusals)
         return news
@@ -224,6 +224,10 @@ class Machine:
                 return getattr(self._workspace, service)(*arguments, **keywords)
             if service in ("changes", "discard", "diff"):
                 return "" if service == "diff" else []
+            if service == "review":
+                from hutch.workspace import Review
+
+                return Review([], {})
             reason = "its writes reach the folder at once" if self.options.live else "it has no workdir"
             raise WorkspaceError(f"This computer has nothing to {service}: {reason}.")
 

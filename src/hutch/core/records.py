@@ -34,6 +34,8 @@ class Ending(NamedTuple):
     """It failed or took a while, so a limit may have been hit."""
     errors: str
     """The end of its stderr, if it failed."""
+    last_words: str
+    """The end of all its output."""
     cwd: str
     """The folder that it ended in, if that is not where the last one did."""
 

@@ -69,9 +69,9 @@ class GuestFolder:
             at_rest, in_use = run(channel.reply((int, [str])))
         return list(in_use) if at_rest else None
 
-    def hints(self, errors: str) -> dict[str, str]:
-        """Notices for a call that failed with these errors."""
-        return {"rename": _RENAME_HINT} if self._overlay and os.strerror(errno.EXDEV) in errors else {}
+    def hints(self, output: str) -> dict[str, str]:
+        """Notices for a call whose output ended so."""
+        return {"rename": _RENAME_HINT} if self._overlay and os.strerror(errno.EXDEV) in output else {}
 
     def _open(self, operation: str, **arguments: object) -> Channel:
         return self._link.open(request(operation, **arguments))

@@ -110,7 +110,7 @@ class Marks:
         return 1, list(self._paths_in_use())
 
     def _paths_in_use(self) -> set[str]:
-        paths = set()
+        paths: set[str] = set()
         for pid in processes.table().keys() - {os.getpid()}:
             try:
                 links = ["cwd", "exe", *(f"fd/{fd}" for fd in os.listdir(f"/proc/{pid}/fd"))]

@@ -1,5 +1,6 @@
 """Reviews, which tie a user's yes to the bytes that they were shown, whatever a job in the sandbox does meanwhile."""
 
+import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -24,6 +25,11 @@ class Review:
     changes: list[Change]
     versions: Mapping[str, str] = field(repr=False)  # of every path in them
     patch: str = field(default="", repr=False)
+
+    @property
+    def digest(self) -> str:
+        """Stands for the review where only a short text can be kept."""
+        return hashlib.sha256(ascii(sorted(self.versions.items())).encode()).hexdigest()
 
     def require(self, versions: Mapping[str, str], paths: Iterable[str] = ()) -> None:
         """Raise unless each of these versions was reviewed, and none is missing for one of the `paths`."""

@@ -2,9 +2,9 @@
 
 import secrets
 from collections.abc import Iterable
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Header, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
@@ -16,6 +16,8 @@ from hutch.servers.http.problems import valid
 from hutch.stream.threads import in_thread
 
 router = APIRouter(prefix="/v1/computers", tags=["computers"])
+
+IfMatch = Annotated[str, Header(description="The ETag of the changes or the diff that someone has approved")]
 
 
 class Wishes(Body):
@@ -89,20 +91,31 @@ async def remove_computer(request: Request, name: Name) -> None:
 
 
 @router.get("/{name}/changes")
-async def list_changes(request: Request, name: Name) -> list[Change]:
-    return _changes(await on_computer(request, name, Computer.changes))
+async def list_changes(request: Request, response: Response, name: Name) -> list[Change]:
+    review = await on_computer(request, name, Computer.review)
+    response.headers["ETag"] = _tag(review)
+    return _changes(review.changes)
 
 
 @router.get("/{name}/diff", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def show_diff(request: Request, name: Name) -> Response:
     """The waiting changes, as a patch that `git apply` takes."""
-    return PlainTextResponse(await on_computer(request, name, Computer.diff))
+    review = await on_computer(request, name, lambda computer: computer.review(".", patch=True))  # with the bulk
+    return PlainTextResponse(review.patch, headers={"ETag": _tag(review)})
 
 
 @router.post("/{name}/apply")
-async def apply_changes(request: Request, name: Name) -> Applied:
+async def apply_changes(request: Request, name: Name, if_match: IfMatch = "*") -> Applied:
     """Write the waiting changes to the workdir, except risky ones. After a conflict, nothing is written."""
-    applied, held = await on_computer(request, name, Computer.apply)
+
+    def apply(computer: Computer) -> workspace.Applied:
+        if if_match == "*":
+            return computer.apply()
+        if _tag(review := computer.review()) not in map(str.strip, if_match.split(",")):
+            raise workspace.OutdatedError("The changes are no longer those of that ETag. Nothing was applied.", [])
+        return computer.apply(reviewed=review)
+
+    applied, held = await on_computer(request, name, apply)
     return Applied(applied=_changes(applied), held=_changes(held))
 
 
@@ -123,6 +136,10 @@ def _describe(computer: Computer) -> Description:
         timeout=options.timeout,
         limits=info.limits,
     )
+
+
+def _tag(review: workspace.Review) -> str:
+    return f'"{review.digest}"'
 
 
 def _changes(changes: Iterable[workspace.Change]) -> list[Change]:

@@ -7,6 +7,7 @@ from starlette.responses import JSONResponse
 
 from hutch.errors import ComputerLost, HutchError, OptionError, StartError
 from hutch.servers.fleet import Forbidden, Full, NoSuchComputer
+from hutch.workspace import OutdatedError
 
 
 class Problem(BaseModel):
@@ -27,6 +28,7 @@ MEANINGS = {
     403: "The origin, the host path or the file is not allowed.",
     404: "There is no such computer, job or file.",
     409: "The computer's state does not allow this.",
+    412: "The changes are not those that were approved.",
     413: "The body or the file is too large.",
     421: "The Host header is not one of the server's names.",
     422: "An argument is wrong.",
@@ -40,6 +42,7 @@ _STATUSES: dict[type, int] = {
     NoSuchComputer: 404,
     NoSuchJob: 404,
     FileNotFoundError: 404,
+    OutdatedError: 412,
     OptionError: 422,
     RequestValidationError: 422,
     Full: 429,

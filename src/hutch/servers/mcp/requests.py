@@ -1,6 +1,5 @@
 """The tools that a client needs beyond the agent's: the diff, and requests that only the user can grant."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,7 +27,7 @@ class Diff(Tool):
     read_only = True
 
     def run(self, box: Toolbox, on_output: OnOutput | None) -> Outcome:
-        if not (box.computer.info.staged and (review := box.computer.review(patch=True)).changes):
+        if not (review := box.computer.review(patch=True)).changes:
             return Outcome("no changes are waiting")
         patch = review.patch.rstrip("\n")
         return Outcome(f"changes waiting: {len(review.changes)}", f"{_listing(review.changes)}\n\n{patch}")
@@ -69,7 +68,7 @@ class RequestApply(Request):
     destructive = True
 
     def propose(self, computer: Computer, grants: Grants | None) -> Proposal:
-        if not (computer.info.staged and (review := computer.review()).changes):
+        if not (review := computer.review()).changes:
             raise ToolError("No changes are waiting.")
         name = computer.options.name
 
@@ -84,7 +83,7 @@ class RequestApply(Request):
         return Proposal(
             f"Apply these changes to {computer.options.workdir}? `hutch diff {name}` shows them in full.\n\n"
             + _listing(review.changes),
-            hashlib.sha256(ascii(review.versions).encode()).hexdigest(),
+            review.digest,
             apply,
             f"run `hutch diff {name}` and `hutch apply {name}` in a terminal",
         )
