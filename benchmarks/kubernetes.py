@@ -22,7 +22,7 @@ def kubectl(*arguments: str) -> str:
 
 @contextmanager
 def echoing(pod: str) -> Iterator[Callable[[], object]]:
-    """A round trip on the cluster's stream, which no call can beat."""
+    """A bare round trip through the cluster."""
     command = ["kubectl", "exec", "--stdin", pod, "-c", "computer", "--", "cat"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as cat:
         assert cat.stdin and cat.stdout

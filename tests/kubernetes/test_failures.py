@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import time
 
@@ -74,6 +75,15 @@ def test_a_missing_permission(make_computer, namespace, objects, tmp_path, monke
     kubectl("create", "rolebinding", "most", "--role=most", f"--serviceaccount={namespace}:default", "-n", namespace)
     assert 'cannot create resource "pods/exec"' in start_as_the_account()
     assert objects("jobs") == []
+
+
+def test_a_way_to_the_cluster_that_carries_only_websockets(make_computer, tmp_path, monkeypatch):
+    refuse = f"touch {tmp_path}/refused; echo 'Error from server (BadRequest): Upgrade request required' >&2; exit 1"
+    script = f'if [ "$KUBECTL_REMOTE_COMMAND_WEBSOCKETS" = false ]; then {refuse}; fi'
+    (tmp_path / "kubectl").write_text(f'#!/bin/sh\n{script}\nexec {shutil.which("kubectl")} "$@"\n')
+    (tmp_path / "kubectl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    assert make_computer().shell("echo hi").stdout == "hi\n" and (tmp_path / "refused").exists()
 
 
 def test_an_eviction_is_named_and_staged_changes_survive_it(make_computer, namespace, tmp_path):

@@ -5,6 +5,7 @@ import re
 import subprocess
 import threading
 import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ from hutch.stream.link import request
 from hutch.stream.steps import run
 
 _KUBECTL_FAILED = re.compile(r"^(error|unable to|the connection)", re.IGNORECASE | re.MULTILINE)
+_QUICK_STREAM = {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false", "GOMAXPROCS": "1"}
+"""The API server passes SPDY on as it is, but translates WebSockets. And one thread has no other to wake."""
 _CUT = "The stream to the computer was cut, and this call was stopped. The next one reconnects."
 _OUT_OF_REACH = f"The computer's pod ended while the cluster was out of reach for over {pod.GRACE:g} s"
 
@@ -50,6 +53,20 @@ class PodSandbox(Sandbox):
         self.limits = dict(self._limits.enforced)
         if options.folder != "/tmp":
             self.limits["scratch"] = f"{size(options.scratch_size)} in /tmp (tmpfs); the rest is the node's disk"
+
+    def _connect(
+        self,
+        argv: Sequence[str],
+        boot: Callable[[], bytes] | None,
+        env: Mapping[str, str] | None,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        try:
+            super()._connect(argv, boot, {**_QUICK_STREAM, **(env or {})})
+        except GuestFailed as error:
+            if not _KUBECTL_FAILED.search(error.output) or "container not found" in error.output:
+                raise
+            super()._connect(argv, boot, env)  # some proxies carry only WebSockets
 
     def _start_error(self, error: GuestFailed) -> StartError:
         if self._ending and not error.failure:
