@@ -7,6 +7,7 @@ import shlex
 import socket
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,10 @@ def modules_loaded_by(*arguments):
     )
     assert done.returncode == 0, done.stderr
     return set(re.findall(r"\| +([\w.]+)$", done.stderr.decode(), re.MULTILINE))
+
+
+def test_the_version_reaches_a_pipe():
+    assert hutch("--version").stdout == f"hutch {metadata.version('hutch')}\n"
 
 
 def test_help_loads_no_command():

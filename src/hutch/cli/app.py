@@ -1,32 +1,35 @@
-"""The process: it runs one command, and turns errors into one line."""
+"""Running one command, and turning its errors into one line and a status."""
 
-import atexit
-import gc
 import os
 import signal
 import sys
-from typing import NoReturn
+from contextlib import suppress
 
 from hutch.cli import root
 from hutch.cli.syntax import HelpWanted, UsageError
 from hutch.errors import HutchError
 
 
-def main() -> NoReturn:
+def run() -> int:
+    """Gives the exit status."""
     _prepare_process()
     try:
-        _run(sys.argv[1:])
+        _dispatch(sys.argv[1:])
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
     except KeyboardInterrupt:
-        _fail("Interrupted.", 128 + signal.SIGINT)
+        return _fail("Interrupted.", 128 + signal.SIGINT)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python would complain as it flushes on the way out.
-        sys.exit(128 + signal.SIGPIPE)
+        return 128 + signal.SIGPIPE
     except (HutchError, OSError) as error:
-        _fail(str(error), 2 if isinstance(error, UsageError) else 1)
-    sys.exit(0)
+        return _fail(str(error), 2 if isinstance(error, UsageError) else 1)
+    finally:
+        with suppress(OSError, ValueError):  # Broken, or closed. Python's own flush would come too late.
+            sys.stdout.flush()
+    return 0
 
 
-def _run(line: list[str]) -> None:
+def _dispatch(line: list[str]) -> None:
     if "_HUTCH_COMPLETE" in os.environ:
         from hutch.cli.help import complete
 
@@ -38,7 +41,7 @@ def _run(line: list[str]) -> None:
     except HelpWanted:
         from hutch.cli.help import page
 
-        print(page(name), flush=True)
+        print(page(name))
     else:
         command.function(**arguments)
 
@@ -48,17 +51,14 @@ def _prepare_process() -> None:
         if getattr(sys, name) is None:  # Closed, as by `>&-`. The next file to be opened must not take its place.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
         getattr(sys, name).reconfigure(errors="replace")
-    # The model libraries make objects by the million. Searching them for cycles took a third of a short request.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             # Leave by the usual way, so that the computer is closed and its changes are kept.
             signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
-def _fail(message: str, status: int) -> NoReturn:
+def _fail(message: str, status: int) -> int:
     from hutch.cli.screen import complain
 
     complain(message)
-    sys.exit(status)
+    return status
