@@ -1,8 +1,11 @@
+import contextvars
 import os
 import pickle
 import signal
+import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,6 +13,7 @@ import pytest
 from hutch import Computer, HutchError
 from hutch.core import named
 from hutch.errors import ComputerLost
+from hutch.stream.steps import INTERRUPT
 from hutch.workspace import list_waiting
 from tests.helpers import eventually, host_processes
 from tests.users import as_ordinary_user
@@ -162,3 +166,26 @@ def test_a_folder_replaced_under_one_clients_shell_is_new_wherever_another_has_b
     (tmp_path / "project/a").mkdir()
     (tmp_path / "project/a/new").touch()
     assert first.shell("ls").stdout == "new\n"
+
+
+@pytest.mark.parametrize("attempt", [lambda name: Computer(name=name).start(), lambda name: named.running(name=name)])
+def test_an_interrupted_attempt_to_reach_a_keeper_leaves_no_connection(name, attempt):
+    def interrupted():
+        INTERRUPT.set(interrupt := threading.Event())
+        interrupt.set()
+        attempt(name)
+
+    with Computer(name=name, backend="local", lasting=False):
+        threads = set(threading.enumerate())
+        with pytest.raises(KeyboardInterrupt):
+            contextvars.copy_context().run(interrupted)
+        eventually(lambda: set(threading.enumerate()) <= threads)
+
+
+def test_a_programs_default_timeout_for_sockets_does_not_cut_its_computer_off(name):
+    socket.setdefaulttimeout(0.05)
+    try:
+        with Computer(name=name, backend="local", lasting=False) as pc:
+            assert pc.shell("sleep 0.2; echo still").stdout == "still\n"
+    finally:
+        socket.setdefaulttimeout(None)

@@ -14,7 +14,7 @@ import threading
 import time
 from _blake2 import blake2s  # what hashlib hands out, less the loading of OpenSSL
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -75,12 +75,13 @@ def _connect(stem: Path) -> KeeperLink | None:
         raise
     link = KeeperLink(sock, max_payload=MAX_MESSAGE)
     try:
-        protocol = run(link.greeting.reply(int))
+        if run(link.greeting.reply(int)) != PROTOCOL:
+            raise HutchError("This computer was started by another version of hutch. Remove it with that version.")
     except ComputerLost:  # it is on its way out
         return None
-    if protocol != PROTOCOL:
+    except BaseException:
         link.close()
-        raise HutchError("This computer was started by another version of hutch. Remove it with that version.")
+        raise
     return link
 
 
@@ -129,9 +130,8 @@ def running(backend: Any = None, name: str | None = None, but: Collection[str] =
     found, skipped = [], set(map(_stem, but))
     for path in state_dir("named").glob("*.sock" if name is None else f"{_stem(name)}.sock"):
         if path.stem not in skipped and (link := _connect(path.with_suffix(""))):
-            with suppress(ComputerLost):
+            with closing(link), suppress(ComputerLost):
                 found.append(run(_ask(link, "status")))
-            link.close()
     found.sort(key=lambda computer: computer.idle_seconds)
     if shared := _sharing(backend):
         here = {*but, *(computer.name for computer in found)}
@@ -146,9 +146,8 @@ def remove(name: str, backend: Any = None) -> bool:
     while (lock := try_lock(stem)) is None:
         if link := _connect(stem):
             existed = True
-            with suppress(ComputerLost):
+            with closing(link), suppress(ComputerLost):
                 run(_ask(link, "destroy"))
-            link.close()
         time.sleep(0.005)
     for suffix in (".sock", ".lock"):
         stem.with_suffix(suffix).unlink(missing_ok=True)

@@ -24,6 +24,7 @@ class Duplex:
         on_end: Callable[[wire.WireError | None], None],
         max_payload: int,
     ) -> None:
+        sock.setblocking(True)  # under `socket.setdefaulttimeout`, a silence would end the stream
         self._socket = sock
         self._on_frame = on_frame
         self._on_end = on_end
