@@ -32,10 +32,9 @@ class Call:
     def __init__(self, channel: Channel, timeout: float, keep: int, has_stdin: bool) -> None:
         self.deadline = monotonic() + timeout
         self.flags = self.number = 0
-        self.last_output: list[tuple[int, bytes]] = []
+        self.output = Output(channel, keep)
         self._has_stdin = has_stdin
         self._channel = channel
-        self._output = Output(channel, keep)
         self._pipes: dict[int, int] = {}
         self._fifos: dict[int, str] = {}
         self._own_ends: list[int] = []
@@ -98,7 +97,10 @@ class Call:
         finished: Callable[[], object],
         stop: Callable[[], Awaitable[None]],
     ) -> None:
-        """Forwards output until the code in `root` has `finished`, or else until `stop` has ended it."""
+        """Forwards output until the code in `root` has `finished`, or else until `stop` has ended it.
+
+        The caller then has `output` finish.
+        """
         channel = self._channel
 
         def over() -> object:
@@ -111,14 +113,13 @@ class Call:
         for fd in loop.arrivals(self._pipes):
             # No bytes need not mean the end here: the FIFO may not have been opened yet.
             if data := loop.read_now(fd, wire.MAX_PAYLOAD):
-                self._output.add(self._pipes[fd], data)
+                self.output.add(self._pipes[fd], data)
         if not finished():
             self._keep_fifos_open()
             await self._relay(over, self.deadline)
             if not finished():
                 await self._stop(stop)
         self._drain()
-        self.last_output = await self._output.finish()
         _recent[family.number] = family, root
         _recent.pop(family.number - _REMEMBERED, None)
         self.number = family.number
@@ -144,9 +145,8 @@ class Call:
                 continue
 
     async def _relay(self, over: Callable[[], object], deadline: float) -> None:
-        output = self._output
         while not over() and monotonic() < deadline:
-            if output.flush():
+            if self.output.flush():
                 for fd in await loop.Wait(over, deadline, read=self._pipes):
                     self._read(fd, wire.MAX_PAYLOAD)
             else:
@@ -155,7 +155,7 @@ class Call:
     def _read(self, fd: int, size: int) -> None:
         data = loop.read_now(fd, size)
         if data:
-            self._output.add(self._pipes[fd], data)
+            self.output.add(self._pipes[fd], data)
             if len(data) == _PIPE_SIZE:
                 _widen(fd)
         elif data is not None:
@@ -229,7 +229,7 @@ async def execute(
             if fd is not None:
                 os.close(fd)
     await call.run(family, child, child.has_ended, lambda: family.end(child, spare_root=False))
-    return child.status, call.flags, call.number, "", call.last_output, [], []
+    return child.status, call.flags, call.number, "", await call.output.finish(), [], []
 
 
 async def end_leftovers(number: int) -> processes.Child | None:

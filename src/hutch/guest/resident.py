@@ -84,9 +84,11 @@ class Resident:
                     self.child = None
             status, value, displays = outcome
             folder = "" if channel.closed else self._new_folder()
-            return status, call.flags, call.number, folder, call.last_output, value, displays
         finally:
             self.lock.release()
+        # This waits for the caller to read, which must not keep the next call waiting.
+        last_output = await call.output.finish()
+        return status, call.flags, call.number, folder, last_output, value, displays
 
     async def retire(self) -> None:
         """Ends the process on purpose, so that the next call does not report it as lost."""
