@@ -1,5 +1,6 @@
 """A real `hutch serve`, in a process of its own."""
 
+import json
 import os
 import re
 import signal
@@ -16,6 +17,16 @@ from hutch.core import named
 HUTCH = [sys.executable, "-m", "hutch"]
 TOKEN = "a-token-for-tests"
 AUTHORIZATION = {"Authorization": f"Bearer {TOKEN}"}
+
+
+def events_of(reply):
+    name = None
+    for line in reply.iter_lines():
+        field, _, value = line.partition(": ")
+        if field == "event":
+            name = value
+        elif field == "data":
+            yield name, json.loads(value)
 
 
 class Server:

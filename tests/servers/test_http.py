@@ -1,7 +1,6 @@
 """The HTTP API, as a client uses it."""
 
 import base64
-import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
@@ -10,17 +9,7 @@ import httpx2
 import pytest
 
 from tests.helpers import eventually
-from tests.servers.server import Server
-
-
-def events_of(reply):
-    name = None
-    for line in reply.iter_lines():
-        field, _, value = line.partition(": ")
-        if field == "event":
-            name = value
-        elif field == "data":
-            yield name, json.loads(value)
+from tests.servers.server import Server, events_of
 
 
 def test_a_computer_is_made_listed_and_removed(server):
@@ -64,6 +53,15 @@ def test_output_is_streamed_while_the_code_runs(server, computer):
     assert (last, result["exit_code"]) == ("result", 1)
 
 
+@pytest.mark.parametrize("text", ["a\u2028b\x85", "\0" * 2**20], ids=["line ends of Unicode", "long"])
+def test_any_output_can_be_streamed_to_a_client_that_reads_lines(server, computer, text):
+    server.http.put(f"{computer}/files", params={"path": "text"}, content=text)
+    with server.http.stream("POST", f"{computer}/shell", json={"command": "cat text", "stream": True}) as reply:
+        *pieces, (_, result) = events_of(reply)
+    assert "".join(data["text"] for _, data in pieces) == text
+    assert (result["stdout"][:100], result["truncated"]) == (text[:100], len(text) > 100)
+
+
 def test_a_stream_ends_in_an_error_when_its_computer_goes(server):
     computer = server.create()
     with server.http.stream("POST", f"{computer}/shell", json={"command": "echo a; sleep 50", "stream": True}) as reply:
@@ -79,6 +77,17 @@ def test_hanging_up_on_a_stream_stops_the_code(server, computer, command):
     with server.http.stream("POST", f"{computer}/shell", json=body) as reply:
         next(events_of(reply))
     assert server.shell(computer, "echo $a; ls", timeout=10)["stdout"] == "1\n"
+
+
+def test_a_client_that_stops_reading_holds_the_shell_no_longer_than_its_timeout(server, computer):
+    flood = "import os\nwhile 1: os.write(1, b'o' * 2**20); os.write(2, b'e' * 2**20)"
+    body = {"command": f'python3 -c "{flood}" & yes >&2', "stream": True, "timeout": 1}
+    with server.http.stream("POST", f"{computer}/shell", json=body) as reply:
+        events = events_of(reply)
+        next(events)
+        assert server.shell(computer, "echo free", timeout=8)["stdout"] == "free\n"
+        *_, (last, result) = events
+    assert (last, result["timed_out"]) == ("result", True)
 
 
 def test_hanging_up_on_a_plain_call_stops_the_code(server, computer):

@@ -2,13 +2,14 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
 from hutch import Computer
 from hutch.core import named
 from tests.helpers import eventually
-from tests.servers.server import Server
+from tests.servers.server import Server, events_of
 
 
 def test_a_stop_lets_short_calls_finish_and_computers_are_found_again(hutch_home):
@@ -27,6 +28,34 @@ def test_a_stop_lets_short_calls_finish_and_computers_are_found_again(hutch_home
             assert second.shell(computer, "echo $a", timeout=10)["stdout"] == "1\n"
             assert second.execute(7, "print(x)", "python").json()["message"].strip() == "2"
             assert second.stop(signal.SIGINT) == 0
+
+
+def test_a_stop_gives_streams_and_mcp_calls_their_time_and_a_last_word(hutch_home):
+    with Server(hutch_home) as server, ThreadPoolExecutor() as threads, ExitStack() as stack:
+        computer = server.create(name="c")
+
+        def stream(*argv):
+            body = {"argv": argv, "stream": True}
+            return events_of(stack.enter_context(server.http.stream("POST", f"{computer}/exec", json=body)))
+
+        def over_mcp(tool, **arguments):
+            call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+            return threads.submit(server.http.post, "/mcp/c", json=call, headers={"Accept": "*/*"})
+
+        endless, unread = stream("sleep", "99"), stream("yes")
+        next(unread)
+        short = over_mcp("shell", command="touch 1; sleep 2; echo finished")
+        long = over_mcp("python", code="import time; open('2', 'w'); time.sleep(99)")
+        eventually(lambda: len(server.http.get(f"{computer}/files/list").json()) == 2)
+        assert server.stop() == 0
+        assert "finished" in short.result().text
+        assert [name for name, _ in endless] == ["error"]
+        assert "stopping" in long.result().text
+
+
+def test_no_stream_is_held_open_for_an_idle_mcp_client(server):
+    with server.http.stream("GET", "/mcp/idle", headers={"Accept": "text/event-stream"}) as reply:
+        assert reply.status_code == 405
 
 
 def test_replicas_share_computers_and_the_cap(hutch_home):

@@ -9,6 +9,7 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from sse_starlette.sse import AppStatus
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -94,6 +95,7 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
         timeout_graceful_shutdown=GRACE,
     )
     server = uvicorn.Server(config)
+    AppStatus.disable_automatic_graceful_drain()  # it would cut MCP's calls off at the signal, with no grace
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, server.handle_exit)  # uvicorn raises the signal again once it has stopped

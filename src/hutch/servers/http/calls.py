@@ -12,6 +12,7 @@ import hutch
 from hutch.servers.fleet import Forbidden
 from hutch.servers.http import events
 from hutch.servers.http.common import Body, Name, computer_of, fleet_of, while_wanted
+from hutch.tools.render import shorten
 
 router = APIRouter(prefix="/v1/computers/{name}", tags=["calls"])
 
@@ -87,12 +88,20 @@ async def _run(
     computer = await computer_of(request, name)
 
     async def run(on_output: events.OnOutput | None = None) -> Result:
-        return _as_json(await method(computer, stdin=call.stdin, timeout=call.timeout, on_output=on_output))
+        result = await method(computer, stdin=call.stdin, timeout=call.timeout, on_output=on_output)
+        return _as_json(_in_brief(result) if on_output else result)
 
     if call.stream:
         return events.Events(run)
     with while_wanted(request):
         return await run()
+
+
+def _in_brief(result: hutch.Result) -> hutch.Result:
+    """For a client that has had all of the output already."""
+    stdout, stderr, output = (shorten(text, events.PIECE) for text in (result.stdout, result.stderr, result.output))
+    truncated = result.truncated or output != result.output
+    return replace(result, stdout=stdout, stderr=stderr, output=output, truncated=truncated)
 
 
 def _as_json(result: hutch.Result) -> Result:

@@ -12,13 +12,15 @@ from starlette.types import Receive, Scope, Send
 
 from hutch.errors import HutchError
 from hutch.servers.http.common import insist_on_client
-from hutch.servers.http.problems import explain
+from hutch.servers.http.problems import error_event, explain
 from hutch.servers.ticking import ticking
 
 OnOutput = Callable[[str, str], Awaitable[None]]
 
 MEDIA_TYPE = "text/event-stream"
 KEEP_ALIVE = 15.0
+PIECE = 16_000
+"""The most characters of output in one field of an event. Some clients refuse a line of over 1 MiB."""
 _HEADERS = [(b"content-type", MEDIA_TYPE.encode()), (b"cache-control", b"no-store"), (b"x-accel-buffering", b"no")]
 
 
@@ -41,7 +43,8 @@ class Events(Response):
             await send({"type": "http.response.body", "body": event, "more_body": more})
 
         async def on_output(text: str, stream: str) -> None:
-            await write(format_sse_event(event=stream, data_str=json.dumps({"text": text})))
+            for start in range(0, len(text), PIECE):
+                await write(_event(stream, {"text": text[start : start + PIECE]}))
 
         async def meanwhile() -> None:
             await insist_on_client(request)
@@ -52,7 +55,12 @@ class Events(Response):
         try:
             with ticking(meanwhile):
                 result = await self._call(on_output)
-            last = format_sse_event(event="result", data_str=result.model_dump_json())
+            last = _event("result", result.model_dump())
         except (HutchError, OSError) as error:
-            last = format_sse_event(event="error", data_str=bytes(explain(error).body).decode())
+            last = error_event(explain(error))
         await write(last, more=False)
+
+
+def _event(name: str, data: object) -> bytes:
+    """In ASCII, since some clients take characters such as U+2028 for the end of a line."""
+    return format_sse_event(event=name, data_str=json.dumps(data))

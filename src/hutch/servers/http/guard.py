@@ -3,17 +3,21 @@
 import asyncio
 import hmac
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import unquote_to_bytes
 
+import anyio
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from hutch.network.addresses import canonical_host, split_authority
-from hutch.servers.http.problems import problem, too_large
+from hutch.servers.http.problems import error_event, problem, too_large
 
 HEALTH = "/health"
+_LAST_WORD = 1.0
+"""Seconds that a stopping server waits for a stream's client to take the last event."""
 
 
 class Guard:
@@ -29,18 +33,22 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
-        answered = False
+        latest: Message | None = None
 
         async def answer(message: Message) -> None:
-            nonlocal answered
-            answered = True
+            nonlocal latest
+            latest = message
             await send(message)
 
         try:
             await self._route(scope)(scope, receive, answer)
         except asyncio.CancelledError:  # the time that a stopping server gives its calls is over
-            if not answered:
-                await problem(503, "The server is stopping, so this call was interrupted.")(scope, receive, send)
+            stopping = problem(503, "The server is stopping, so this call was interrupted.")
+            if latest is None:
+                await stopping(scope, receive, send)
+            elif latest["type"] == "http.response.start" or latest.get("more_body"):  # only events come in pieces
+                with suppress(asyncio.CancelledError), anyio.move_on_after(_LAST_WORD):
+                    await send({"type": "http.response.body", "body": error_event(stopping)})
 
     def _route(self, scope: Scope) -> ASGIApp:
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}

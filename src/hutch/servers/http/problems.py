@@ -1,6 +1,7 @@
 """Errors as HTTP responses."""
 
 from fastapi.exceptions import RequestValidationError
+from fastapi.sse import format_sse_event
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
@@ -70,6 +71,11 @@ def explain(error: Exception) -> JSONResponse:
 
 async def handle(request: Request, error: Exception) -> JSONResponse:
     return explain(error)
+
+
+def error_event(refusal: JSONResponse) -> bytes:
+    """For a stream, whose status has been sent already."""
+    return format_sse_event(event="error", data_str=bytes(refusal.body).decode())
 
 
 def too_large(limit: int) -> JSONResponse:
