@@ -132,3 +132,16 @@ def test_idle_time_counts_from_the_end_of_a_call(make_computer):
     eventually(lambda: not pc.running)
     after = pc.shell("echo [$kept]")
     assert (after.stdout, after.restarted) == ("[]\n", True) and "without a call" in after.notice
+
+
+def test_slow_looks_at_the_limits_do_not_put_off_the_end_of_a_frozen_computer(monkeypatch):
+    looks = []
+    monkeypatch.setattr("hutch.core.calls._STOP_PATIENCE", 1)
+    with Computer(backend="local") as pc:
+        pc.shell("true")
+        sandbox = pc._session.site._sandbox
+        monkeypatch.setattr(sandbox, "limits_hit", lambda errors: looks.append(time.sleep(0.5)) or {})
+        os.kill(sandbox._guest_pid, signal.SIGSTOP)
+        with pytest.raises(ComputerLost, match="did not answer"):
+            pc.shell("true", timeout=0.5)
+    assert len(looks) <= 4

@@ -176,12 +176,12 @@ class Call:
             time_left -= min(now - before, 1.0)  # a longer gap means that this process was suspended
             if kind is not None:
                 await self._take(channel, output, kind, payload)
+            before = monotonic()  # the time that a callback took is not the guest's, but that of a look is
             if now >= next_look:
-                next_look = now + _LOOK_INTERVAL
                 await self._hear(None)
+                next_look = monotonic() + _LOOK_INTERVAL
                 if _STOPPING_LIMITS & self._notices.keys():
                     channel.cancel()
-            before = monotonic()
         raise channel.link.stalled(timeout + _STOP_PATIENCE)
 
     async def _take(self, channel: Channel, output: Output, kind: int, data: bytes, final: bool = False) -> None:
