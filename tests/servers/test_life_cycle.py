@@ -53,11 +53,6 @@ def test_a_stop_gives_streams_and_mcp_calls_their_time_and_a_last_word(hutch_hom
         assert "stopping" in long.result().text
 
 
-def test_no_stream_is_held_open_for_an_idle_mcp_client(server):
-    with server.http.stream("GET", "/mcp/idle", headers={"Accept": "text/event-stream"}) as reply:
-        assert reply.status_code == 405
-
-
 def test_replicas_share_computers_and_the_cap(hutch_home):
     with Server(hutch_home, "--max-computers", 2) as one, Server(hutch_home, "--max-computers", 2) as two:
         computer = one.create()

@@ -61,8 +61,6 @@ class Endpoint:
                 f"Revision {revision} has no sessions, so the address must name a computer: /mcp/NAME.",
                 data={"supported": list(HANDSHAKE_PROTOCOL_VERSIONS), "requested": revision},
             )
-        if request.method == "GET":  # with no session kept, nothing would ever be sent on such a stream
-            return Response(status_code=405, headers={"Allow": "POST, DELETE"})
         if session is None:
             return self._begin_session
         if not _SESSION_ID.fullmatch(session) or session in self._ended:
