@@ -95,7 +95,8 @@ def run(app: ASGIApp, listener: socket.socket) -> None:
         timeout_graceful_shutdown=GRACE,
     )
     server = uvicorn.Server(config)
-    AppStatus.disable_automatic_graceful_drain()  # it would cut MCP's calls off at the signal, with no grace
+    # That would cut MCP's calls off at the signal, with no grace.
+    AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
     for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, server.handle_exit)  # uvicorn raises the signal again once it has stopped
