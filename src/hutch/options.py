@@ -4,9 +4,8 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from hutch.errors import OptionError
 
@@ -17,8 +16,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
 _MAX_NAME = 200
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(NamedTuple):
     """`given` names the options that the user set. The others hold their defaults, which a backend may not reach."""
 
     workdir: Path | None = None
@@ -31,7 +29,7 @@ class Options:
     dockerfile: Path | None = None
     runtime: str | None = None
     requirements: tuple[str, ...] | Path | None = None
-    env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    env: Mapping[str, str] = {}
     read: tuple[Path, ...] = ()
     hide: tuple[str, ...] = ()
     reveal: tuple[str, ...] = ()
@@ -53,6 +51,10 @@ class Options:
     """The workdir and the read paths as they were given, before links were resolved."""
     snapshot: str | None = None
     """For a fork, what its backend saved of the computer that it came from."""
+
+    def __repr__(self) -> str:
+        """Without `env`, which may hold secrets."""
+        return f"Options({', '.join(f'{name}={value!r}' for name, value in self._asdict().items() if name != 'env')})"
 
     @classmethod
     def parse(cls, **values: Any) -> "Options":
@@ -83,8 +85,8 @@ class Options:
 
     def inheriting(self, other: "Options") -> "Options":
         """These options, with those that were left out taken from `other`."""
-        taken = {each.name: getattr(other, each.name) for each in fields(self) if each.name not in self.given}
-        return replace(self, **{**taken, "given": self.given | other.given})
+        taken = {name: value for name, value in other._asdict().items() if name not in self.given}
+        return self._replace(**{**taken, "given": self.given | other.given})
 
     def progress(self, message: str) -> None:
         if self.on_progress:

@@ -1,10 +1,10 @@
 """What a call gives back."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(NamedTuple):
     """The outcome of running code. Its text always encodes as strict UTF-8."""
 
     stdout: str = ""
@@ -22,7 +22,7 @@ class Result:
     """What hutch has to say about the call, such as a timeout, a restart or a limit that was hit."""
     value: str | None = None
     """The repr of Python's last expression."""
-    displays: list[dict[str, bytes | str]] = field(default_factory=list)
+    displays: Sequence[dict[str, bytes | str]] = ()
     """Figures and rich objects, each a mapping from media type to content."""
 
     @property

@@ -54,7 +54,8 @@ def test_run_in_a_running_computer_loads_only_a_client():
     hutch("run", "--name", "box", "true")
     loaded = modules_loaded_by("run", "--name", "box", "true")
     assert "hutch.core.named" in loaded
-    assert not loaded & {"hutch.workspace", "hutch.backends", "hutch.core.machine", "subprocess", "json", "click"}
+    assert not loaded & {"hutch.workspace", "hutch.backends", "hutch.core.machine", "subprocess", "json"}
+    assert not loaded & {"click", "dataclasses", "inspect", "hashlib", "platformdirs"}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from dataclasses import replace
 
 from hutch.backends.base import Backend, Finding, Plan, Sandbox, guest_command
 from hutch.errors import OptionError
@@ -36,7 +35,7 @@ class HostBackend(Backend):
             promises["network"] = "restricts the network"
         for name in promises.keys() & options.given:
             raise OptionError(f"{name} {promises[name]}, which the host backend cannot do. Leave one of them out.")
-        return replace(options, workdir=options.workdir or Options.parse(workdir=".").workdir, live=True, network=True)
+        return options._replace(workdir=options.workdir or Options.parse(workdir=".").workdir, live=True, network=True)
 
     def start(self, plan: Plan) -> Sandbox:
         return Sandbox(guest_command(sys.executable), plan, same_python=True)

@@ -1,9 +1,8 @@
 """Running code: the shell, Python, and one-off programs."""
 
-import inspect
 import io
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from time import monotonic
 from typing import IO, Any, NamedTuple
 
@@ -202,7 +201,7 @@ class Call:
 
     async def _tell(self, kind: int, data: bytes, text: str) -> None:
         for callback, content in ((self._wishes.on_bytes, data), (self._on_output, text)):
-            if callback and content and inspect.isawaitable(pending := callback(content, _STREAM_NAMES[kind])):  # type: ignore[arg-type]
+            if callback and content and isinstance(pending := callback(content, _STREAM_NAMES[kind]), Awaitable):  # type: ignore[arg-type]
                 await Foreign(pending)
 
     def _notice(self, flags: int, timeout: float) -> str:
@@ -231,6 +230,8 @@ def _as_input(stdin: Stdin | None) -> bytes | IO[bytes] | None:
 
 def _taking_stream(callback: Callable[..., object]) -> Callable[[str, str], object]:
     """A callback gets the stream's name too if it asks for it, so that `print` and `list.append` work as they are."""
+    import inspect
+
     if not callable(callback):
         raise OptionError(f"on_output must be a function, not {type(callback).__name__}.")
     try:

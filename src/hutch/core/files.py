@@ -4,8 +4,7 @@ import errno
 import os
 import posixpath
 import stat
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hutch.core import transfer
 from hutch.core.session import Session
@@ -21,8 +20,7 @@ Skipped = list[tuple[str, str]]
 """The entries that a copy left out, each with the reason."""
 
 
-@dataclass(frozen=True)
-class FileInfo:
+class FileInfo(NamedTuple):
     """An entry of a folder."""
 
     name: str

@@ -8,7 +8,6 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
@@ -32,7 +31,7 @@ _TIME_TO_ATTACH = 10.0
 class Keeper:
     def __init__(self, options: Options, asks: bool) -> None:
         if asks or isinstance(options.network, tuple):
-            options = replace(options, on_new_host=self._ask_a_client)
+            options = options._replace(on_new_host=self._ask_a_client)
         self.machine = Machine(options)
         self.clients: set[Client] = set()
         self.finished = threading.Event()
@@ -131,11 +130,11 @@ class Client:
     def do_options(self) -> Options:
         options = self._machine.options
         backend = self._machine.backend_name if isinstance(options.backend, str | None) else options.backend
-        return replace(options, backend=backend, on_new_host=None, on_progress=None)
+        return options._replace(backend=backend, on_new_host=None, on_progress=None)
 
     def do_attach(self, idle_timeout: float | None) -> int:
         machine, self.attached = self._machine, True
-        machine.options = replace(machine.options, idle_timeout=idle_timeout or machine.options.idle_timeout)
+        machine.options = machine.options._replace(idle_timeout=idle_timeout or machine.options.idle_timeout)
         machine.clock.watch(machine.options.idle_timeout, self._keeper.finished.set)
         return os.getpid()
 
@@ -176,7 +175,7 @@ def main(lock: int) -> None:
     try:
         sys.path[:] = pickle.load(sys.stdin.buffer)
         stem, options, asks = pickle.load(sys.stdin.buffer)
-        keeper = Keeper(replace(options, on_progress=_tell_starter), asks)
+        keeper = Keeper(options._replace(on_progress=_tell_starter), asks)
         machine = keeper.machine
         machine.start()
     except Exception as error:

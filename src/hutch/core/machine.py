@@ -6,7 +6,6 @@ the next call gets a new one with the same waiting changes.
 
 import threading
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -265,9 +264,9 @@ class Machine:
         if options.live:
             raise HutchError("A computer that writes straight to your files cannot have an independent fork.")
         resume = self._workspace.fork() if self._workspace else False
-        twin = replace(options, **sandbox.fork_options(), backend=self._backend, resume=resume, name=None)
+        twin = options._replace(**sandbox.fork_options(), backend=self._backend, resume=resume, name=None)
         folders = [*sandbox.portable, *([] if self._workspace else [options.folder])]
-        return replace(twin, on_new_host=None, on_progress=None, given=twin.given - {"name", "idle_timeout"}), folders
+        return twin._replace(on_new_host=None, on_progress=None, given=twin.given - {"name", "idle_timeout"}), folders
 
     def _expire(self) -> None:
         with self._lock:

@@ -15,7 +15,6 @@ import time
 from _blake2 import blake2s  # what hashlib hands out, less the loading of OpenSSL
 from collections.abc import Collection
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -201,7 +200,7 @@ class Remote:
             link.close()
             raise
         self._replaced, self._keeper = self._keeper not in (0, keeper), keeper
-        self.options = replace(asked.inheriting(held), backend=held.backend)
+        self.options = asked.inheriting(held)._replace(backend=held.backend)
         link.on_loss = lambda: link.duplex.send(wire.frame(ABORT, wire.GREETING))
         self._link = link
         if asked.on_new_host:
@@ -281,7 +280,7 @@ def _start_keeper(stem: Path, lock: int, options: Options) -> None:
     import subprocess
 
     try:
-        orders = pickle.dumps((stem, replace(options, on_new_host=None, on_progress=None), bool(options.on_new_host)))
+        orders = pickle.dumps((stem, options._replace(on_new_host=None, on_progress=None), bool(options.on_new_host)))
         keeper = subprocess.Popen(
             [sys.executable, "-P", "-m", "hutch.core.keeper", str(lock)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,

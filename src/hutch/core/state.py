@@ -1,6 +1,5 @@
 """Operations on a computer as a whole."""
 
-from dataclasses import replace
 from typing import Literal
 
 from hutch.core import transfer
@@ -26,7 +25,7 @@ async def fork(session: Session) -> Session:
     own = await session.ready()
     shell = await session.ask_guest("marks.save_shell", bytes, own.timeout, timeout=own.timeout)
     options, folders = await session.serve("seed")
-    twin = Session(replace(options, on_new_host=own.on_new_host, on_progress=own.on_progress))
+    twin = Session(options._replace(on_new_host=own.on_new_host, on_progress=own.on_progress))
     try:
         for folder in folders:
             with (

@@ -3,7 +3,6 @@
 import base64
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from hutch.async_computer import AsyncComputer
 from hutch.computer import Computer
@@ -66,4 +65,4 @@ async def exec_uncut(
     seconds = math.inf if timeout is None else timeout
     result = await computer.exec(argv, cwd, env, stdin, seconds, on_bytes=keep, user=user)
     stdout, stderr = texts() if result.truncated else (result.stdout, result.stderr)
-    return replace(result, stdout=stdout, stderr=with_notice(stderr, result))
+    return result._replace(stdout=stdout, stderr=with_notice(stderr, result))

@@ -9,7 +9,6 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +122,7 @@ class ComputerTool(BaseTool):
         except (HutchError, OSError) as error:
             return ErrorArtifact(str(error), exception=error)
         if self.off_prompt and not result.ok:  # Griptape shows the model every error, so stdout must stay out of it
-            result = replace(result, output=result.stderr)
+            result = result._replace(output=result.stderr)
         outcome = outcome_of(result)
         if not result.ok:
             return ErrorArtifact(outcome.text)

@@ -2,7 +2,6 @@
 
 import re
 import time
-from dataclasses import replace
 
 from hutch.backends.base import Backend, Finding, GuestFailed, Plan, Sandbox
 from hutch.backends.container import mounts, shortcut
@@ -36,7 +35,7 @@ class ContainerBackend(Backend):
     def settle(self, options: Options) -> Options:
         self.engine(self._address)
         mounts.check(options)
-        return options if options.dockerfile else replace(options, image=options.image or DEFAULT_IMAGE)
+        return options if options.dockerfile else options._replace(image=options.image or DEFAULT_IMAGE)
 
     def start(self, plan: Plan) -> Sandbox:
         engine, options = self.engine(self._address), plan.options

@@ -43,7 +43,7 @@ class KubernetesBackend(settings.Settings, SharedBackend):
                 raise OptionError(f"{name} does not work on Kubernetes: {reason}.")
         mounts.check(options)
         image, runtime = options.image or self.image, options.runtime or self.runtime_class
-        return replace(options, image=image, runtime=runtime, processes=None)
+        return options._replace(image=image, runtime=runtime, processes=None)
 
     def start(self, plan: Plan) -> PodSandbox:
         if plan.existing:

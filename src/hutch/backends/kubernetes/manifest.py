@@ -50,7 +50,7 @@ def cpus(options: Options) -> float | None:
 
 def witness(options: Options, settings: Settings) -> Object:
     """A pod with which to probe the policy of this computer's. It has a network, and never gets a guest."""
-    plain = replace(options, name=None, network=True, mount_at="/tmp/folder", read=())
+    plain = options._replace(name=None, network=True, mount_at="/tmp/folder", read=())
     return job(plain, replace(settings, gpus=0), has_door=True)
 
 

@@ -74,7 +74,7 @@ class PodSandbox(Sandbox):
         return ClusterError(error.output) if _KUBECTL_FAILED.search(error.output) else error
 
     def _watch_limits(self) -> None:
-        self._limits = limits.Limits(self.link, replace(self._options, cpus=manifest.cpus(self._options)))
+        self._limits = limits.Limits(self.link, self._options._replace(cpus=manifest.cpus(self._options)))
         self._limits.hits("what was hit before this stream is no news")
 
     def keep(self) -> None:

@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -109,4 +108,4 @@ def _as_json(result: hutch.Result) -> Result:
         {media: base64.b64encode(data).decode() if isinstance(data, bytes) else data for media, data in forms.items()}
         for forms in result.displays
     ]
-    return Result.model_validate(replace(result, displays=displays) if displays else result, from_attributes=True)
+    return Result.model_validate(result._replace(displays=displays) if displays else result, from_attributes=True)

@@ -1,12 +1,12 @@
 """Routes for a computer's files."""
 
 import errno
-from dataclasses import replace
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel
 
-from hutch.core.files import FileInfo
+from hutch.core import files
 from hutch.servers.http.common import Name, on_computer
 from hutch.servers.http.problems import too_large, valid
 
@@ -15,6 +15,20 @@ router = APIRouter(prefix="/v1/computers/{name}", tags=["files"])
 FilePath = Annotated[str, Query(min_length=1, description="In the computer: absolute, or relative to its folder")]
 _BYTES = "application/octet-stream"
 _CONTENT = {"content": {_BYTES: {"schema": {"type": "string", "format": "binary"}}}}
+
+
+class FileInfo(BaseModel):
+    """An entry of a folder."""
+
+    name: str
+    kind: Literal["file", "folder", "link", "other"]
+    size: int
+    mode: int
+    mtime: float
+
+    @classmethod
+    def of(cls, entry: files.FileInfo) -> "FileInfo":
+        return cls(**entry._replace(name=valid(entry.name))._asdict())
 
 
 @router.get("/files", response_class=Response, responses={200: _CONTENT})
@@ -45,9 +59,9 @@ async def remove_file(request: Request, name: Name, path: FilePath, recursive: b
 @router.get("/files/list")
 async def list_files(request: Request, name: Name, path: FilePath = ".") -> list[FileInfo]:
     entries = await on_computer(request, name, lambda computer: computer.files.list(path))
-    return [replace(entry, name=valid(entry.name)) for entry in entries]
+    return [FileInfo.of(entry) for entry in entries]
 
 
 @router.get("/files/stat")
 async def describe_file(request: Request, name: Name, path: FilePath) -> FileInfo:
-    return await on_computer(request, name, lambda computer: computer.files.stat(path))
+    return FileInfo.of(await on_computer(request, name, lambda computer: computer.files.stat(path)))
