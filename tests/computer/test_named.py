@@ -182,10 +182,11 @@ def test_an_interrupted_attempt_to_reach_a_keeper_leaves_no_connection(name, att
         eventually(lambda: set(threading.enumerate()) <= threads)
 
 
-def test_a_programs_default_timeout_for_sockets_does_not_cut_its_computer_off(name):
+@pytest.mark.parametrize("options", [{}, {"name": "a", "lasting": False}])
+def test_a_programs_default_timeout_for_sockets_does_not_cut_its_computer_off(options):
     socket.setdefaulttimeout(0.05)
     try:
-        with Computer(name=name, backend="local", lasting=False) as pc:
+        with Computer(backend="local", **options) as pc:
             assert pc.shell("sleep 0.2; echo still").stdout == "still\n"
     finally:
         socket.setdefaulttimeout(None)

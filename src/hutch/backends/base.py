@@ -119,6 +119,7 @@ class Sandbox:
     ) -> None:
         """`boot` gives the first bytes to send, and runs while the command starts. A running guest needs none."""
         ours, theirs = socket.socketpair()
+        theirs.setblocking(True)  # whatever socket.setdefaulttimeout says
         _keep_room_for_descriptors(theirs.fileno())
         with theirs:
             try:

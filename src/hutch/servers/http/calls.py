@@ -100,7 +100,7 @@ def _in_brief(result: hutch.Result) -> hutch.Result:
     """For a client that has had all of the output already."""
     stdout, stderr, output = (shorten(text, events.PIECE) for text in (result.stdout, result.stderr, result.output))
     truncated = result.truncated or output != result.output
-    return replace(result, stdout=stdout, stderr=stderr, output=output, truncated=truncated)
+    return result._replace(stdout=stdout, stderr=stderr, output=output, truncated=truncated)
 
 
 def _as_json(result: hutch.Result) -> Result:
