@@ -43,10 +43,10 @@ def _try_settings() -> Iterator[Finding]:
 def _try_sandbox() -> Finding:
     began = time.perf_counter()
     try:
-        with Computer() as pc:
+        with Computer(backend=settings.load().get("backend")) as pc:
             result = pc.shell("true")
             detail = f"{pc.info.backend} ran a command in {(time.perf_counter() - began) * 1000:.0f} ms"
-    except HutchError as error:
+    except (HutchError, OSError) as error:
         return Finding("sandbox", False, str(error), "")
     return Finding("sandbox", result.ok, detail if result.ok else result.notice or result.output, "")
 

@@ -15,6 +15,7 @@ from hutch.async_computer import AsyncComputer
 from hutch.backends import Backend, Plan, Sandbox
 from hutch.backends.container import DockerBackend, PodmanBackend
 from hutch.backends.local import LocalBackend
+from hutch.backends.local.paths import KERNEL
 from hutch.computer import Computer
 from hutch.core import named
 from hutch.errors import BackendUnavailable, HutchError, OptionError
@@ -26,8 +27,6 @@ from hutch.workspace.hidden import Secrets
 PREFIX = "tempenv-copilot-"
 DEFAULT_IMAGE = "python:3.10-slim"
 _PLAIN_ID = re.compile(r"(?!.*\.[0-9a-f]{32}$)[A-Za-z0-9_.-]{1,100}")
-_KERNEL = ("/dev", "/proc", "/sys")
-"""A service often starts in /, and /proc/self/environ is a file under that root."""
 _NETWORKS = {"off": False, "container": True}
 
 
@@ -110,7 +109,8 @@ def _files(paths: object, roots: Sequence[Path]) -> Iterator[tuple[str, Path]]:
         source = Path(os.path.realpath(path))
         root = next((root for root in real_roots if source.is_relative_to(root)), None)
         # Said before anything else, so that the reply tells nothing about the rest of the host.
-        if root is None or any(map(source.is_relative_to, _KERNEL)):
+        # A service often starts in /, and /proc/self/environ is a file under that root.
+        if root is None or any(map(source.is_relative_to, KERNEL)):
             raise OptionError(f"{path} is outside the folders that files may be copied from.")
         if not os.path.exists(source):
             raise OptionError(f"{path} does not exist.")

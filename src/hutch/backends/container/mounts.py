@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 
 from hutch.backends.base import Plan
 from hutch.backends.container.engine import Engine
-from hutch.backends.local.paths import parents, within, within_any
+from hutch.backends.local.paths import KERNEL, parents, within, within_any
 from hutch.backends.local.sockets import bound_sockets
 from hutch.errors import OptionError
 from hutch.options import Options
 
-_KERNEL = ("/dev", "/proc", "/sys")
 _SYSTEM = ("/bin", "/etc", "/lib", "/sbin", "/usr/bin", "/usr/lib", "/usr/local/bin", "/usr/local/lib")
 _SCRATCH = "/tmp"
 _PINS = "/.hutch-pins"
@@ -34,7 +33,7 @@ class Mounts:
 def check(options: Options) -> None:
     folder = options.folder
     for path in (folder, *map(str, options.read)):
-        if any(within(system, path) for system in _SYSTEM) or within_any(path, _KERNEL):
+        if any(within(system, path) for system in _SYSTEM) or within_any(path, KERNEL):
             raise OptionError(f"{path} cannot be shown in a container: it would cover the image's own system.")
     for path in map(str, options.read):
         if options.workdir and within(path, folder) and not (options.live and folder == str(options.workdir)):

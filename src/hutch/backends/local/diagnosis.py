@@ -19,6 +19,7 @@ def diagnose(backend: Backend, bwrap: str) -> list[Finding]:
     findings = [Finding("local", True, f"Sandboxes start, with {version}."), _overlay(backend, bwrap)]
     for name in ("memory", "cpus", "processes", "scratch"):
         how = sandbox.limits.get(name)
+        how = f"None by default. A trial limit held: {how}" if how and name == "cpus" else how
         findings.append(
             Finding(f"{name} limit", bool(how), how or "Not enforced.", "" if how else "Use --backend docker.")
         )

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from hutch.backends.local.paths import SYSTEM, follow, home, within, within_any
+from hutch.backends.local.paths import KERNEL, SYSTEM, follow, home, within, within_any
 
 _PROGRAMS = {"bin", "sbin", "lib", "lib32", "lib64", "libexec"}
 _MARKS_OF_AN_INSTALL = {"pyvenv.cfg", "conda-meta", "include", "libexec", "go.env", "release"}
@@ -23,7 +23,7 @@ _CREDENTIALS = (
     "conf/settings.xml",
     "credentials",
 )
-_NEVER = ("/dev", "/proc", "/sys", "/mnt/c")  # WSL puts Windows on the PATH, behind a very slow file system
+_NEVER = (*KERNEL, "/mnt/c")  # WSL puts Windows on the PATH, behind a very slow file system
 
 
 @dataclass

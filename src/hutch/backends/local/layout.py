@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from hutch.backends.local.paths import SYSTEM, parents, within, within_any
+from hutch.backends.local.paths import KERNEL, SYSTEM, parents, within, within_any
 from hutch.home import cache_dir
 
 PRIVATE = "/.hutch/run"
@@ -73,7 +73,7 @@ class Layout:
     def __init__(self, mounts: list[Mount], links: dict[str, str], scratch: list[str]) -> None:
         """Of two mounts at one place the later wins. `scratch` lists the folders that the user may write to."""
         self.mounts = sorted({mount.target: mount for mount in mounts}.values(), key=lambda mount: mount.target)
-        self._covered = [*SYSTEM, "/dev", "/proc", "/sys", *(mount.target for mount in self.mounts)]
+        self._covered = [*SYSTEM, *KERNEL, *(mount.target for mount in self.mounts)]
         self._links = {link: target for link, target in links.items() if not within_any(link, self._covered)}
         self._scratch = [folder for folder in scratch if not within_any(folder, self._covered)]
         self.arguments: list[str] = []

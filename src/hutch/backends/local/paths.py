@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/nix/store", "/var/lib/dpkg")
 """Seen read-only by every sandbox."""
+KERNEL = ("/dev", "/proc", "/sys")
 _MAX_LINKS = 40
 
 
@@ -50,5 +51,5 @@ def home() -> str:
 @functools.cache
 def _home(spelling: str) -> str:
     path = os.path.realpath(spelling)
-    unusable = path == "/" or within_any(path, (*SYSTEM, "/dev", "/proc", "/sys"))
+    unusable = path == "/" or within_any(path, (*SYSTEM, *KERNEL))
     return "/home/user" if unusable else path

@@ -20,14 +20,14 @@ from hutch.backends.base import Plan, Sandbox, guest_command
 from hutch.backends.limits import DiskWatch
 from hutch.backends.local import cgroups, identity, installs, python, seccomp
 from hutch.backends.local.layout import COVERS, PRIVATE, Layout, Mount, cover_for, masks, places
-from hutch.backends.local.paths import SYSTEM, follow, home, within, within_any
+from hutch.backends.local.paths import KERNEL, SYSTEM, follow, home, within, within_any
 from hutch.backends.local.sockets import bound_sockets
 from hutch.errors import OptionError, StartError
 from hutch.guest import linux, tree
 
 _GIT_CONFIG = "/.hutch/etc/gitconfig"
 _GIT_EXCLUDES = "/.hutch/etc/gitignore"
-_RESERVED = (*SYSTEM, "/dev", "/proc", "/sys", "/.hutch/venv")
+_RESERVED = (*SYSTEM, *KERNEL, "/.hutch/venv")
 _DEFAULT_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
 
 
