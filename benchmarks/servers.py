@@ -85,7 +85,8 @@ def started(*command: str) -> Iterator[subprocess.Popen[str]]:
         try:
             yield server
         finally:
-            server.terminate()
+            if "mcp" not in command:  # that one ends with its input, and waits for its computer
+                server.terminate()
             server.communicate()
             with mock.patch.dict(os.environ, HUTCH_HOME=home):
                 for computer in named.running():
