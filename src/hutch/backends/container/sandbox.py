@@ -69,7 +69,7 @@ class ContainerSandbox(Sandbox):
             *([self._shortcut.flag] if launch.shortcut else []),
             *(f"--entrypoint={launch.python}", launch.image, *arguments, VERSION_CHECK + loader),
         ]
-        with ExitStack() as at_last, ExitStack() as on_failure:
+        with ExitStack() as on_failure:
             on_failure.callback(self._reaper.finish, container_is_gone=False)
             on_failure.callback(self._shortcut.close)
             if launch.shortcut:
@@ -78,8 +78,8 @@ class ContainerSandbox(Sandbox):
             super().__init__(argv, plan, env=engine.env, pass_fds=[self._reaper.hold])
             on_failure.callback(self.stop)
             if launch.shortcut and (connection := self._shortcut.accept()):
-                at_last.callback(self.link.close)  # once the guest has heard which way is taken
-                self.link = Link(connection, self._explain)
+                relayed, self.link = self.link, Link(connection, self._explain)
+                relayed.on_loss = self.link.duplex.close  # the computer ends with the engine's client either way
             if launch.image == options.snapshot:
                 self._reaper.adopt(launch.image)
             self._limits = limits.Limits(self.link, options, partial(engine.inspect, "container", self.name))
