@@ -232,7 +232,7 @@ def rows(only: str = "") -> Iterator[Row]:
         with ExitStack() as stack:
             for what, size, work in cases(stack):
                 if only in (name := f"{interface}: {what.format(10 * size)}"):
-                    large, usual = side_by_side(partial(work, 10 * size), partial(work, size), rounds=5, repeats=1)
+                    large, usual = side_by_side(partial(work, 10 * size), partial(work, size), rounds=3, repeats=1)
                     yield Row(name, large, f"{size:,}", usual, target=1 / 12)
 
 
