@@ -173,6 +173,7 @@ class Shell(Resident):
                 await family.end(child, spare_root=False)
             else:
                 await family.end(child, spare_root=True)
+                child.signal(signal.SIGCHLD)  # bash sleeps for seconds before it retries a fork that was refused
                 self._send(self._probe())  # a shell may throw away its input when it is interrupted
 
     async def _answered(self, child: processes.Child, timeout: float) -> bool:
