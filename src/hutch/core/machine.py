@@ -198,17 +198,18 @@ class Machine:
 
     async def news(self, ending: Ending | None) -> dict[str, str]:
         """Notices by topic, for a call that has this `ending`, or none yet."""
-        sandbox, news = self._sandbox, {}
-        if sandbox and ending is None:
-            self._hiding.uncovered(sandbox)
-        if sandbox and (ending is None or ending.suspect):
-            news = await Blocking(partial(sandbox.limits_hit, ending.errors if ending else ""))
+        sandbox, hits = self._sandbox, {}
         if ending is None:
-            return news
-        news, self.pending = self.pending | news, {}
-        if self._folder and ending.cwd:
-            self._folder.note_footing(ending.operation, ending.cwd)
+            if sandbox:
+                self._hiding.uncovered(sandbox)
+                hits = await Blocking(partial(sandbox.limits_hit, ""))
+            return hits
+        if sandbox and ending.suspect:
+            hits = await Blocking(partial(sandbox.limits_hit, ending.errors))
+        news, self.pending = self.pending | hits, {}
         if self._folder:
+            if ending.cwd:
+                self._folder.note_footing(ending.operation, ending.cwd)
             news |= self._folder.hints(ending.last_words)
         if self._network and (refusals := self._network.refusals()):
             news["network"] = " ".join(refusals)

@@ -27,13 +27,11 @@ class Guest:
         self._env = {**(os.environ if setup["inherit_env"] else {}), **setup["env"]}
         self._shell = Shell(private, self._cwd, self._env)
         self._parts: dict[str, Any] = {"guest": self, "shell": self._shell}
-        self._operations: dict[str, Operation] = {}
 
     def find(self, name: str) -> Operation:
-        if name not in self._operations:
-            part, _, operation = name.partition(".")
-            self._operations[name] = getattr(self._part(part), operation)
-        return self._operations[name]
+        part, _, operation = name.partition(".")
+        found: Operation = getattr(self._part(part), operation)
+        return found
 
     def _part(self, name: str) -> Any:
         if name not in self._parts:
