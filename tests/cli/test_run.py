@@ -130,9 +130,9 @@ def test_shell_is_a_real_terminal(folder):
         terminal.answer("[hutch]", "stty size; touch made")
         terminal.expect("24 80")
         terminal.child.setwinsize(30, 100)
-        terminal.answer("[hutch]", "until stty size | grep 100; do sleep 0.1; done; sh -c 'echo $((6*7))x; sleep 60'")
-        terminal.expect("30 100")
-        terminal.answer("42x", "\x03")
+        terminal.answer("[hutch]", "until stty size | grep 100; do sleep 0.1; done; tr a-z A-Z")
+        terminal.answer("30 100", "typed")
+        terminal.answer("TYPED", "\x03")  # To one process: a shell script can lose a Ctrl-C while it forks.
         terminal.answer("[hutch]", "exit 5")
         terminal.answer("Apply this change?", "y")
         assert terminal.finish() == 5
