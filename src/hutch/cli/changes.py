@@ -13,7 +13,8 @@ from hutch.cli.screen import err, note, out
 from hutch.cli.syntax import Flag, UsageError, command, switch
 from hutch.computer import Computer
 from hutch.errors import WorkspaceError
-from hutch.workspace import list_waiting, open_waiting
+from hutch.workspace import Review, list_waiting, open_waiting, store
+from hutch.workspace.paths import listed, within
 
 _PATHS = Flag("-p --path", "Only this file or folder, as the list of changes names it.", "PATH", many=True, key="paths")
 
@@ -31,11 +32,14 @@ def diff(name: str | None, workdir: str | None, paths: review.Paths, names: bool
         elif names:
             list_changes(out, review.select(changes, paths), every=True)
         elif out.is_terminal:
-            review.show_diff(out, staged, paths)
+            _note_as_shown(staged, paths, review.show_diff(out, staged, paths))
         else:
-            sys.stdout.buffer.write(staged.diff(paths).encode())
+            git = [change for change in review.select(changes, paths) if change.type == "git"]
+            shown = staged.review(paths or [".", *(change.path for change in git)], patch=True)
+            _note_as_shown(staged, paths, shown)
+            sys.stdout.buffer.write(shown.patch.encode())
             sys.stdout.buffer.flush()
-            list_changes(err, [change for change in review.select(changes, paths) if change.type == "git"])
+            list_changes(err, git)
 
 
 @command(
@@ -56,7 +60,10 @@ def apply(
     overwrite: bool,
     yes: bool,
 ) -> None:
-    """Write the changes of the computer NAME, or this folder's latest, to your folder."""
+    """Write the changes of the computer NAME, or this folder's latest, to your folder.
+
+    Straight after `hutch diff`, it stops if they are no longer what was shown.
+    """
     if keep_mine and overwrite:
         raise UsageError("--keep-mine and --overwrite contradict each other.")
     with staged_changes(name, workdir) as staged:
@@ -66,8 +73,10 @@ def apply(
             return
         list_changes(err, review.select(changes, paths))
         on_conflict = "keep" if keep_mine else "overwrite" if overwrite else None
-        if review.apply(staged, paths, trust, on_conflict, ask=not yes).held:
-            sys.exit(1)
+        applied = review.apply(staged, paths, trust, on_conflict, ask=not yes, shown=_still_as_shown(staged, paths))
+        if not (paths or applied.held):
+            start.last_diff(_workdir(staged)).unlink(missing_ok=True)
+        sys.exit(bool(applied.held))
 
 
 @command(OR_FOLDER, _PATHS, words=NAME)
@@ -103,8 +112,37 @@ def staged_changes(name: str | None, workdir: str | None) -> Iterator[review.Sta
 
 def _as_listed(staged: review.Staged, paths: review.Paths) -> review.Paths:
     """The paths as the list of changes names them, however they were typed."""
-    workdir = staged.options.workdir if isinstance(staged, Computer) else staged.workdir
+    workdir = _workdir(staged)
     return [os.path.relpath(p, workdir) if os.path.isabs(p) else os.path.normpath(p) for p in paths or ()] or None
+
+
+def _note_as_shown(staged: review.Staged, paths: review.Paths, shown: Review) -> None:
+    under = ["" if path == "." else path for path in paths or ["."]]
+    store.save(start.last_diff(_workdir(staged)), owner=_owner(staged), under=under, versions=shown.versions)
+
+
+def _still_as_shown(staged: review.Staged, paths: review.Paths) -> Review | None:
+    """The changes, if `hutch diff` has just shown some of them. Those must be the same, or this raises, once."""
+    file = start.last_diff(_workdir(staged))
+    if not file.exists() or (shown := store.load(file))["owner"] != _owner(staged):
+        return None
+    now, under = staged.review(paths), set(shown["under"])
+    differing = (path for path, version in now.versions.items() if version != shown["versions"].get(path))
+    if unseen := [path for path in differing if within(path, under)]:
+        file.unlink()
+        raise WorkspaceError(
+            f"{listed(unseen)} changed since hutch diff; a background job may still be writing. Nothing was applied. "
+            "Look again with hutch diff, or repeat this command to apply the changes as they are."
+        )
+    return now
+
+
+def _workdir(staged: review.Staged) -> Path:
+    return Path(staged.options.workdir or "") if isinstance(staged, Computer) else staged.workdir
+
+
+def _owner(staged: review.Staged) -> list[str | None]:
+    return [str(_workdir(staged)), staged.options.name if isinstance(staged, Computer) else staged.name]
 
 
 def _say_none_wait() -> None:

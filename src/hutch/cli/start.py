@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from hutch import settings
@@ -13,6 +14,7 @@ from hutch.cli.syntax import Flags, UsageError
 from hutch.cli.text import count
 from hutch.computer import Computer
 from hutch.errors import HutchError
+from hutch.home import state_dir
 from hutch.options import Options
 
 _ANYWHERE = ["timeout", "idle_timeout", "env"]
@@ -51,6 +53,9 @@ def computer(options: dict[str, Any]) -> Iterator[Computer]:
     try:
         with status.running("Starting the computer"):
             pc.start()
+        if workdir := pc.options.workdir:
+            with suppress(FileNotFoundError):  # The user has gone back to work, and expects that to change things.
+                last_diff(workdir).unlink()
         try:
             yield pc
         except (HutchError, KeyboardInterrupt) as error:
@@ -61,6 +66,11 @@ def computer(options: dict[str, Any]) -> Iterator[Computer]:
         _remind(pc)
     finally:
         pc.close()
+
+
+def last_diff(workdir: Path) -> Path:
+    """Where `hutch diff` notes what it has just shown of a folder's changes."""
+    return state_dir("diffs") / f"{workdir.stat().st_ino}.json"
 
 
 def describe(pc: Computer) -> str:

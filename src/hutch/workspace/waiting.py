@@ -47,7 +47,9 @@ def open_waiting(workdir: Path, name: str | None = None) -> Workspace:
     if name:
         layout = last_applied_by(name)
         if not layout:
-            raise WorkspaceError(f"No changes are waiting under the name {name!r}; `hutch ls` lists those that are")
+            raise WorkspaceError(
+                f"No changes are waiting under the name {name!r}. hutch ls lists the names; for a file, use --path."
+            )
     else:
         past = History(Layout(workdir), Tree(workdir)).latest()
         layout = past.layout if past else Layout.of(workdir, at_own_path=True)

@@ -29,6 +29,7 @@ class Workspace:
 
     def __init__(self, stage: Stage) -> None:
         self.workdir: Path = stage.layout.workdir
+        self.name = stage.name
         self._stage = stage
         self._view = View(stage)
         self._lock = threading.RLock()
