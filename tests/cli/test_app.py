@@ -152,11 +152,18 @@ def test_a_wrong_key_and_an_unreachable_model(scripted):
 def test_doctor_passes_here_and_finds_broken_settings():
     done = hutch("doctor")
     assert done.returncode == 0
-    assert "ran a command" in done.stdout
+    assert "ran a command" in done.stdout and "llama.cpp loads" in done.stdout
     settings.path().write_text("modle = 'x'")
     done = hutch("doctor")
     assert done.returncode == 1
     assert "Did you mean model?" in done.stdout
+
+
+def test_a_broken_libgomp_is_found_by_doctor_and_before_any_model_is_sought(tmp_path, monkeypatch):
+    (tmp_path / "libgomp.so.1").touch()
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert "install libgomp1" in hutch("doctor").stdout
+    assert "install libgomp1" in hutch("ask", "--model", "local:./absent.gguf", "go").stderr
 
 
 def reference():

@@ -124,15 +124,9 @@ input()
     assert not Path(socket).parent.exists()
 
 
-@pytest.mark.parametrize(
-    ("broken_library", "words"), [(None, r"cannot load .*broken\.gguf: .*error"), ("libgomp.so.1", "install libgomp1")]
-)
-def test_a_failed_start_names_its_cause(tmp_path, monkeypatch, broken_library, words):
+def test_a_failed_start_names_its_cause(tmp_path):
     (tmp_path / "broken.gguf").write_bytes(b"GGUF" + bytes(100))
-    if broken_library:
-        (tmp_path / broken_library).touch()
-        monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
-    with pytest.raises(ModelError, match=words):
+    with pytest.raises(ModelError, match=r"cannot load .*broken\.gguf: .*error"):
         load_model(f"local:{tmp_path}/broken.gguf")
 
 

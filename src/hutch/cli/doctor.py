@@ -12,6 +12,7 @@ from hutch.computer import Computer
 from hutch.errors import HutchError
 from hutch.home import state_dir
 from hutch.models import default_model
+from hutch.models.llama_server import check_library
 
 
 @command()
@@ -23,10 +24,19 @@ def doctor() -> None:
     with status.running("Checking"):
         for finding in diagnose():
             _show(finding)
+        _show(_try_embedded_model())
         needed = [*_try_settings(), _try_sandbox()]
     for finding in needed:
         _show(finding)
     sys.exit(not all(finding.ok for finding in needed))
+
+
+def _try_embedded_model() -> Finding:
+    try:
+        check_library()
+    except HutchError as error:
+        return Finding("embedded model", False, str(error), "")
+    return Finding("embedded model", True, "llama.cpp loads.", "")
 
 
 def _try_settings() -> Iterator[Finding]:

@@ -28,8 +28,9 @@ def load_model(
     provider, model = _split(name or "", base_url)
 
     if provider == "local":
-        from hutch.models import embedded
+        from hutch.models import embedded, llama_server
 
+        llama_server.check_library()  # before gigabytes are downloaded
         sources = [model] if model else [EMBEDDED, EMBEDDED_FALLBACK]
         return embedded.load(sources, notify, on_download or ignore)
 

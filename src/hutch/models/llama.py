@@ -63,10 +63,7 @@ class Server:
         return self._process.poll() is not None
 
     def last_words(self) -> str:
-        log = self._log.read_text(errors="replace")
-        if "libgomp" in log:
-            return "it needs the system's libgomp (apt install libgomp1, or dnf install libgomp)"
-        errors = [line for line in log.splitlines() if "error" in line.lower()]
+        errors = [line for line in self._log.read_text(errors="replace").splitlines() if "error" in line.lower()]
         return errors[0].strip() if errors else f"its process ended with status {self._process.wait()}"
 
     def _start(self, file: Path) -> None:

@@ -6,7 +6,20 @@ A process of its own keeps llama.cpp's logs, signals and crashes away from the c
 import json
 import os
 import shutil
+import subprocess
 import sys
+
+from hutch.errors import ModelError
+
+
+def check_library() -> None:
+    """Raise unless llama.cpp loads on this machine."""
+    trial = subprocess.run([sys.executable, "-P", "-c", "import xllamacpp"], capture_output=True, errors="replace")
+    if "libgomp" in trial.stderr:
+        raise ModelError("The embedded model needs the system's libgomp: apt install libgomp1, or dnf install libgomp.")
+    if trial.returncode:
+        cause = trial.stderr.strip().rpartition("\n")[2] or f"status {trial.returncode}"
+        raise ModelError(f"The embedded model's library, xllamacpp, does not load here: {cause}")
 
 
 def serve(model: str, socket: str, key: str, context: int, prompts: str) -> None:
