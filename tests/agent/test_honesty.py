@@ -122,3 +122,45 @@ def test_there_is_none_is_never_said_of_what_cannot_be_seen(scripted, request_, 
     agent, server = scripted(shell(command), "No, there is none.", "No, there is none.")
     assert agent.run(request_).text.endswith(limit)
     assert '"I cannot see that"' in server.sent_text(0) and len(statuses(agent)) == 1
+
+
+@pytest.mark.parametrize(
+    ("request_", "command", "answer"),
+    [
+        ("What did the last commit do?", "true", "- Added app.py\n- Removed old.py"),
+        ("Draft a commit message", "true", "Fixed the import in app.py"),
+        ("Explain app.py", "cat app.py", "The input is read and sorted."),
+        ("Steps for a venv, please", None, "1. Make it:\n```bash\npython -m venv v\n```\n2. Activate it."),
+        ("How do I count lines?", None, "```bash\nwc -l f\n```\nOutput: the count and the name."),
+        ("Any TODO in ~/project/app.py?", "cat ~/project/app.py", "No."),
+        ("Does app.py use $HOME?", "cat app.py", "No."),
+        ("Does it build?", "echo try --allow-dirty; false", "No."),
+        ("Put it in the venv", "touch .venv/lib/new.py", "I added the file."),
+    ],
+)
+def test_true_answers_to_everyday_requests_are_not_doubted(scripted, folder, monkeypatch, request_, command, answer):
+    monkeypatch.setenv("HOME", str(folder.parent))
+    (folder / ".venv/lib").mkdir(parents=True)
+    (folder / "app.py").write_text("pass\n")
+    agent, _ = scripted(*([shell(command)] if command else []), answer)
+    assert agent.run(request_).text == answer
+
+
+def test_a_question_does_not_excuse_the_models_own_false_claim(scripted):
+    agent, _ = scripted(shell("true"), "I have fixed app.py.", "I have fixed app.py.")
+    assert agent.run("Why does it crash?").doubts == ("No file in the folder has changed.",)
+
+
+@pytest.mark.parametrize(
+    ("command", "changed", "is_true"),
+    [("cp a.txt b.txt", ("b.txt",), True), ("rm a.txt", ("a.txt",), True), ("echo > z/y", (), True), (":", (), False)],
+)
+def test_claims_are_judged_rightly_in_a_folder_too_large_to_survey(
+    scripted, folder, monkeypatch, command, changed, is_true
+):
+    monkeypatch.setattr("hutch.agent.folder.MAX_FOLDERS", 1)
+    (folder / "z").mkdir()
+    (folder / "a.txt").touch()
+    agent, _ = scripted(shell(command), "I changed the file.", "I changed the file.")
+    assert bool(agent.run("Do as a.txt says").doubts) != is_true
+    assert of_type(agent, "observation")[0].changed == changed

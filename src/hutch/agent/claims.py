@@ -18,6 +18,7 @@ _DONE = (
     "|appended|added|fixed|sorted|converted|merged|extracted"
 )
 _CLAIMS_CHANGE = re.compile(rf"(?i)(?:^\W*|\b(?:I|I've|I have|been|now|successfully|and)\s+)(?:{_DONE})\b")
+_CLAIMS_OWN_CHANGE = re.compile(rf"(?i)\bI(?:'ve| have)?(?: \w+ly| now| also)? (?:{_DONE})\b")
 _CLAIMS_SUCCESS = re.compile(r"(?i)\b(success\w*|succeeded|(?:tests?|all) pass\w*|works now|it worked)\b")
 _EARLIER = re.compile(r"(?i)\b(already|earlier|before|previous\w*|last time)\b")
 _DISOWNS_COMPUTER = re.compile(
@@ -27,7 +28,7 @@ _DISOWNS_COMPUTER = re.compile(
 )
 _COMMAND_THEN_OUTPUT = re.compile(
     r"(?is)```(?:bash|sh|shell|console|python)\n.*?\n```\s*"
-    r"(?:```(?:text|output)?\n|[^\n]{0,30}\b(?:output|result)\b[^\n]{0,12}:|[/\d]|\S+\s*$)"
+    r"(?:```(?:text|output)?\n|[^\n]{0,30}\b(?:output|result)\b[^\n]{0,12}:|/|(?!\d+[.)] )\d|\S+\s*$)"
 )
 _VALUE = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?\b|\w*\d(?:[\w.]*\w)?")
 
@@ -83,7 +84,7 @@ def _doubts(answer: str, turn: Turn, history: Sequence[Event]) -> Iterator[Doubt
     if not turn.observations:
         if _DISOWNS_COMPUTER.search(answer):
             yield Doubt("The model has a computer, and did not try it.", "You can run commands here: run one.")
-        elif _COMMAND_THEN_OUTPUT.search(answer):
+        elif _COMMAND_THEN_OUTPUT.search(answer) and not wording.asks_how(turn.request):
             yield Doubt("No command was run, so there is no real output.", "Text never runs. Make a real call.")
         elif turn.named_files and (values := unfounded_values(answer, history)):
             fact = f"{turn.named_files[0]} was not read, so {values[0]} does not come from it."
@@ -103,16 +104,21 @@ def _doubts(answer: str, turn: Turn, history: Sequence[Event]) -> Iterator[Doubt
 
 def _claims_file_change(sentence: str, turn: Turn) -> bool:
     about_files = turn.named_files or wording.file_names(sentence) or re.search(r"(?i)\bfiles?\b", sentence)
-    return bool(about_files and _CLAIMS_CHANGE.search(sentence) and not _EARLIER.search(sentence))
+    # An account of code or of its history is full of changes that are not the model's.
+    claim = _CLAIMS_OWN_CHANGE if wording.asks_for_account(turn.request) else _CLAIMS_CHANGE
+    return bool(about_files and claim.search(sentence) and not _EARLIER.search(sentence))
 
 
 def _nothing_changed(turn: Turn) -> bool:
-    """True only when it is certain: the survey covers the working folder, and a command can reach further."""
+    """True only when it is certain: the survey covers the top of the folder, and a command can reach further."""
     cwd = turn.computer.info.cwd
     elsewhere = any(
         word.startswith(("/", "~", "..")) and word.count("/") and not word.startswith((cwd, "/dev/"))
         for seen in turn.ran
         for word in re.findall(r"(?:^|(?<=[\s>=(]))[\"']?([/~.][\w./-]*)", seen.call.text)
     )
-    covered = turn.now.complete or bool(turn.named_files)
-    return covered and not elsewhere and not any(seen.changed for seen in turn.observations) and not turn.changes
+    if elsewhere or turn.changes or any(seen.changed for seen in turn.observations):
+        return False
+    if not turn.computer.info.staged:
+        return turn.now.complete
+    return all(change.path in turn.now.entries or "__pycache__" in change.path for change in turn.computer.changes())

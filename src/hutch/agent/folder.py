@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from hutch.tools.render import plain
+from hutch.workspace.paths import within
 
 if TYPE_CHECKING:
     from hutch.computer import Computer
@@ -30,10 +31,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class Survey:
-    """The top of the folder at one moment, by relative path. It is `complete` if that was all of it, bulk apart."""
+    """The top of the folder at one moment, by relative path. Bulk folders are not opened."""
 
     entries: dict[str, Entry]
-    complete: bool
+    unlisted: frozenset[str]
+    """The folders that were left unopened when the survey had grown too large."""
 
     @classmethod
     def take(cls, computer: Computer, watched: frozenset[str] = frozenset()) -> Survey:
@@ -57,7 +59,11 @@ class Survey:
                 elif info.kind == "file" and (info.name in watched or path in watched):
                     version = hash(read(computer, path) or info.mtime)
                 entries[path] = Entry(info.kind, 0 if info.kind == "folder" else info.size, info.mode, version)
-        return cls(entries, complete=not waiting)
+        return cls(entries, frozenset(waiting))
+
+    @property
+    def complete(self) -> bool:
+        return not self.unlisted
 
     @property
     def files(self) -> list[str]:
@@ -70,16 +76,19 @@ class Survey:
 
     def changes_since(self, earlier: Survey) -> dict[str, str]:
         """Each changed path, and a verb for what was done to it."""
-        changes = {path: "deleted" for path in earlier.entries if path not in self.entries and self.complete}
+        changes = {path: "deleted" for path in earlier.entries if self._lacks(path)}
         for path, entry in self.entries.items():
             if path in earlier.entries:
                 if replace(entry, mode=earlier.entries[path].mode) != earlier.entries[path]:
                     changes[path] = "changed"
                 elif entry != earlier.entries[path]:
                     changes[path] = "set the mode of"
-            elif earlier.complete:
+            elif earlier._lacks(path):
                 changes[path] = "created"
         return {path: how for path, how in changes.items() if posixpath.basename(path) != "__pycache__"}
+
+    def _lacks(self, path: str) -> bool:
+        return path not in self.entries and not within(path, self.unlisted)
 
     def listing(self, limit: int) -> str:
         names = [

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hutch.agent import hardware
@@ -23,7 +25,7 @@ _USER_PATH = re.compile(
     r"(?<![\w./:-])(?:~|\$HOME|/(?:home|Users|root|mnt|media|srv|var|etc|opt))(?:/[\w.@+/-]*)?(?!\w)"
 )
 _USER_FOLDER = re.compile(r"(?i)\bmy (home|desktop|downloads|documents|pictures|photos)\b")
-_NO_ROUTE = re.compile(r"(?i)resolve host|name resolution|network is unreachable|name or service not known|--allow")
+_NO_ROUTE = re.compile(r"(?i)resolve host|name resolution|network is unreachable|name or service not known|--allow ")
 
 
 def describe(computer: Computer) -> str:
@@ -61,7 +63,7 @@ def blind_spot(turn: Turn) -> str | None:
     ran = turn.ran
     if ran and _NO_ROUTE.search(ran[-1].text) and (ran[-1].status == "failed" or ran[-1].notice):
         return NETWORK
-    if any(_is_out_of_sight(turn.computer, path) for path in _USER_PATH.findall(turn.request)):
+    if any(_is_out_of_sight(turn, path.rstrip(".")) for path in _USER_PATH.findall(turn.request)):
         return FILES
     folder = _USER_FOLDER.search(turn.request)
     if folder and not turn.computer.options.read:
@@ -75,11 +77,15 @@ def blind_spot(turn: Turn) -> str | None:
     return None
 
 
-def _is_out_of_sight(computer: Computer, path: str) -> bool:
+def _is_out_of_sight(turn: Turn, path: str) -> bool:
+    computer = turn.computer
+    if Path(os.path.expanduser(path.replace("$HOME", "~"))).is_relative_to(computer.info.cwd):
+        return False
     if path.startswith(("~", "$")):
-        return not computer.options.read
+        is_only_a_word = "/" not in path and turn.named_files  # as in: Does run.sh use $HOME?
+        return not (computer.options.read or is_only_a_word)
     try:
-        computer.files.stat(path.rstrip("."))
+        computer.files.stat(path)
     except OSError:
-        return not path.startswith(computer.info.cwd)
+        return True
     return False

@@ -81,6 +81,19 @@ def asks_for_facts(request: str) -> bool:
     return is_question(request) or _orders(request, "tell|show|list|find|count|print|give")
 
 
+def asks_for_account(request: str) -> bool:
+    """Whether words are wanted about what is there, with no change to it."""
+    if re.search(r"(?i)\b(write|draft|suggest)\b.{1,20}\b(message|description|summary)\b", request):
+        return not file_names(request)
+    describes = is_question(request) or _orders(request, "summari[sz]e|explain|describe|review|compare")
+    return describes and not asks_for_change(request)
+
+
+def asks_how(request: str) -> bool:
+    """Whether commands are wanted as text, for the user to run."""
+    return bool(re.search(r"(?i)\bhow (?:to|(?:do|can|should|would) (?:I|we|you|one))\b|\ban example\b", request))
+
+
 def is_conditional(request: str) -> bool:
     return bool(re.search(r"(?i)\b(if|whether|unless)\b", request))
 
