@@ -72,6 +72,13 @@ def test_an_image_outranks_a_saved_backend_that_has_none():
     assert options_of()["backend"] == "local"
 
 
+def test_a_path_to_hide_that_is_not_there_is_refused(folder):
+    (folder / "key").write_text("secret")
+    done = hutch("run", "-C", folder.name, "--hide", f"{folder.name}/key", "cat key", cwd=folder.parent)
+    assert done.returncode == 2 and f"no such path in {folder}" in done.stderr
+    assert "denied" in hutch("run", "--hide", "key", "--hide", "*.pem", "cat key").stderr
+
+
 def test_hosts_as_people_list_them():
     options = options_of("--allow", "A.test, b.test,", "--allow", "https://c.test/?ids=1,2")
     assert Policy.parse(options["network"]).entries == ["a.test", "b.test", "c.test"]

@@ -162,3 +162,9 @@ def test_a_copy_ignores_what_git_ignores(tmp_path):
         sent = select(stage, hidden.Secrets(folder), (), ()).sent
         assert sent.keys() & names == set(listed) & set(names), rules
     stage.destroy()
+
+
+def test_a_path_is_hidden_by_any_way_to_the_folder(folder, tmp_path):
+    (tmp_path / "link").symlink_to(folder)
+    hidden = hidden_paths(folder, hide=[tmp_path / "link/a.txt", f"{tmp_path}/link/*/x", "**/y"])
+    assert hidden == [folder / name for name in ("a.txt", "d/x", "d/y")]

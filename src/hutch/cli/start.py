@@ -43,6 +43,8 @@ def computer_options(flags: Flags) -> dict[str, Any]:
             options[key] = [*saved[key], *options.get(key, ())]
         else:
             options.setdefault(key, saved[key])
+    if not running_on:
+        _check_hidden(flags["hide"], [options["workdir"], *options.get("read", ())])
     return dict(_as_option(key, value) for key, value in options.items())
 
 
@@ -112,6 +114,14 @@ def _as_option(key: str, value: Any) -> tuple[str, Any]:
     if key == "allow":
         return "network", [host for entry in value for host in _hosts(entry)]
     return key, dict(_variables(value)) if key == "env" else value
+
+
+def _check_hidden(paths: Iterable[str], roots: list[str]) -> None:
+    """A slip in a path would leave the secret in plain sight. A glob, like a setting, may well match nothing."""
+    for path in paths:
+        places = (os.path.join(os.path.expanduser(root), os.path.expanduser(path)) for root in roots)
+        if not ({*path} & {*"*?["} or any(map(os.path.lexists, places))):
+            raise UsageError(f"--hide {path}: there is no such path in {' or '.join(roots)}.")
 
 
 def _has(held: Options, key: str, entry: str) -> bool:

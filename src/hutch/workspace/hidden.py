@@ -114,8 +114,10 @@ class Secrets:
         return gitindex.blob_of(self._indexes[index][1], os.fsencode(file.relative_to(repository.top)))
 
     def _patterns(self, patterns: Patterns) -> list[str]:
-        absolute = (os.path.normpath(self._root / os.path.expanduser(pattern)) for pattern in patterns or ())
-        return [inner for path in absolute if (inner := paths.below(path, str(self._root).rstrip("/") or "/"))]
+        absolute = (Path(os.path.normpath(self._root / os.path.expanduser(pattern))) for pattern in patterns or ())
+        # The user may know the root by way of a link.
+        real = (path if self._root in path.parents else path.parent.resolve() / path.name for path in absolute)
+        return [path.relative_to(self._root).as_posix() for path in real if self._root in path.parents]
 
 
 def _read(file: Path) -> bytes:
