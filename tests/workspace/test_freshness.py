@@ -149,3 +149,13 @@ def test_the_sandbox_keeps_up_with_random_edits_wherever_the_shell_stands(pc, fo
             shutil.rmtree(subfolder, ignore_errors=True)
         replace(subfolder / chance.choice("xy"), f"{step}\n")
         assert run(pc, look) == subprocess.check_output(look, shell=True, text=True)
+
+
+def test_a_file_is_copied_whole_though_no_watch_or_refresh_told_of_its_growth(pc, folder, tmp_path, settles):
+    assert settles(pc, "cat a.txt b.txt")
+    os.link(folder / "a.txt", tmp_path / "new name")
+    append(tmp_path / "new name", "more")
+    assert run(pc, "cp a.txt copy; cat a.txt > joined; cat copy joined") == "a\nmore" * 2
+    run(pc, "exec 7< b.txt")
+    append(folder / "b.txt", "more")
+    assert run(pc, "cp b.txt copy; cat copy") == "b\nmore"

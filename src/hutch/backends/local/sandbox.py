@@ -72,7 +72,11 @@ class LocalSandbox(Sandbox):
                 "cgroups": list(self._confinement.descriptors),
                 "near_host_sockets": bool(options.live or options.read or options.network is True),
                 "rlimits": self._confinement.rlimits,
-                "seccomp": seccomp.program(self._confinement.pinned, forbid_setuid=options.live and bool(user.outside)),
+                "seccomp": seccomp.program(
+                    self._confinement.pinned,
+                    forbid_setuid=options.live and bool(user.outside),
+                    overlaid=any(mount.layers for mount in layout.mounts),
+                ),
             }
             argv = [bwrap, *_namespaces(user, privileged, options.network is True), "--info-fd", str(info)]
             argv += [*layout.arguments, "--chdir", "/", "--", *guest_command(python.executable())]

@@ -76,6 +76,7 @@ INSPECTED: dict[str, tuple[int, int | None]] = {
     "openat2": (437, 437),
     "mknod": (133, None),
     "mknodat": (259, 33),
+    "copy_file_range": (326, 285),
 }
 # Later calls are unknown to this table, so they look absent, and programs fall back as on an older kernel.
 # That also covers the x32 ABI, whose numbers start at 2**30.
@@ -105,11 +106,15 @@ _INSTRUCTION = struct.Struct("<HBBI")
 
 
 @functools.cache
-def program(pinned: bool = False, forbid_setuid: bool = False, machine: str = os.uname().machine) -> bytes:
+def program(
+    pinned: bool = False, forbid_setuid: bool = False, overlaid: bool = False, machine: str = os.uname().machine
+) -> bytes:
     """The filter.
 
     With `pinned`, the sandbox cannot leave the processors that it was started on. With `forbid_setuid`, it cannot give
-    a file the setuid or setgid bit, which matters where its files reach the host as root's.
+    a file the setuid or setgid bit, which matters where its files reach the host as root's. With `overlaid`, programs
+    must copy a file by reading it: `copy_file_range` stops at the length that an overlay remembers, and the host may
+    have added to the file since.
     """
     if machine not in _MACHINES:
         raise BackendUnavailable(f"The local backend has no system call filter for {machine}. Use --backend docker.")
@@ -127,6 +132,7 @@ def program(pinned: bool = False, forbid_setuid: bool = False, machine: str = os
         "socket": sockets,
         "socketpair": sockets,
         "sched_setaffinity": refuse if pinned else allow,
+        "copy_file_range": absent if overlaid else allow,
     }
     if forbid_setuid:
         verdicts["openat2"] = absent  # Its mode is behind a pointer.
