@@ -110,3 +110,12 @@ def test_a_job_that_evades_the_pause_gets_nothing_in(overlay, folder, path, with
         with pytest.raises(HutchError, match="Nothing was applied"):
             overlay.apply(reviewed=review)
     assert contents(folder) == before
+
+
+def test_a_review_names_a_binary_file_and_shows_a_text_in_another_encoding(pc):
+    pc.files.write("image", b"\0\xff" * 1000)
+    pc.files.write("latin", "caf\xe9\n".encode("latin-1"))
+    review = pc.review(patch=True)
+    assert "Binary files /dev/null and b/image differ" in review.patch and "+caf\\xe9\n" in review.patch
+    assert pc.review(".", patch=True).patch == pc.diff() and pc.diff().count("GIT binary patch") == 2
+    assert len(pc.apply(reviewed=review).changes) == 2

@@ -26,10 +26,11 @@ class _Side(NamedTuple):
     data: bytes | None  # None if it is too large
 
 
-def patch(stage: Stage, edits: Iterable[Edit]) -> tuple[str, dict[str, str]]:
+def patch(stage: Stage, edits: Iterable[Edit], for_reading: bool) -> tuple[str, dict[str, str]]:
     """The patch, and the digests of the sandbox's files as they stand in it.
 
     In a repository, names start at its top: `git apply` silently skips any that do not lead into the folder.
+    One `for_reading` only names binary files, and spells out the bytes of a text that are not UTF-8.
     """
     layout = stage.layout
     repository = find_repository(layout.workdir)
@@ -42,9 +43,9 @@ def patch(stage: Stage, edits: Iterable[Edit]) -> tuple[str, dict[str, str]]:
         if new and new.data is not None and new.mode != _LINK:
             digests[edit.path] = digest_of(edit.path, new.data)
         if old and new and old.mode[:2] != new.mode[:2]:  # git has no way to turn a file into a link
-            parts += [*_file(name, old, None), *_file(name, None, new)]
+            parts += [*_file(name, old, None, for_reading), *_file(name, None, new, for_reading)]
         else:
-            parts += _file(name, old, new)
+            parts += _file(name, old, new, for_reading)
     return "".join(parts), digests
 
 
@@ -57,7 +58,7 @@ def _side(tree: Tree, path: str, state: State | None) -> _Side | None:
     return None
 
 
-def _file(name: bytes, old: _Side | None, new: _Side | None) -> Iterator[str]:
+def _file(name: bytes, old: _Side | None, new: _Side | None, for_reading: bool) -> Iterator[str]:
     before, after = old.data if old else b"", new.data if new else b""
     if old == new and (not old or before is not None):
         return
@@ -70,14 +71,14 @@ def _file(name: bytes, old: _Side | None, new: _Side | None) -> Iterator[str]:
     elif new and not old:
         yield f"new file mode {new.mode}\n"
     old_name, new_name = old_name if old else "/dev/null", new_name if new else "/dev/null"
-    if before is None or after is None:
+    if before is None or after is None or (for_reading and before != after and (b"\0" in before or b"\0" in after)):
         yield f"Binary files {old_name} and {new_name} differ\n"
         return
     if before == after:
         return
     mode = f" {old.mode}" if old and new and old.mode == new.mode else ""
     ids = _blob(before) if old else _NO_BLOB, _blob(after) if new else _NO_BLOB
-    old_lines, new_lines = _lines(before), _lines(after)
+    old_lines, new_lines = (_lines(data, "backslashreplace" if for_reading else "strict") for data in (before, after))
     if old_lines is None or new_lines is None:
         yield f"index {ids[0]}..{ids[1]}{mode}\nGIT binary patch\n"
         yield from _literal(after)
@@ -89,10 +90,10 @@ def _file(name: bytes, old: _Side | None, new: _Side | None) -> Iterator[str]:
     yield from hunks(old_lines, new_lines)
 
 
-def _lines(data: bytes) -> list[str] | None:
+def _lines(data: bytes, errors: str) -> list[str] | None:
     """The lines of a text, with their ends. What is not UTF-8 goes as binary, which keeps its bytes."""
     try:
-        *lines, last = data.decode().split("\n")
+        *lines, last = data.decode(errors=errors).split("\n")
     except UnicodeDecodeError:
         return None
     if b"\0" in data:

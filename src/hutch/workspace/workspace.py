@@ -53,14 +53,14 @@ class Workspace:
             return self._patch(self._choose(self._units(self._collect()), wanted), wanted)[0]
 
     def review(self, paths: Paths | None = None, *, patch: bool = False) -> Review:
-        """The changes for someone to decide on. Their patch leaves out bulk too, unless `paths` are given."""
+        """The changes for someone to decide on. With no `paths`, their patch leaves out bulk and binary data."""
         stage = self._stage
         with self._working("read the changes"):
             stage.upper.forget_digests()
             wanted, edits = self._wanted(paths), self._collect()
             chosen = self._choose(self._units(edits), wanted)
             in_patch = [unit for unit in chosen if paths is not None or not unit.change.bulk]
-            text, digests = self._patch(in_patch, wanted) if patch else ("", {})
+            text, digests = self._patch(in_patch, wanted, for_reading=paths is None) if patch else ("", {})
             edits = sealed(stage, _closure(edits, chosen), digests)
             return Review(self._described(chosen), versions(stage, edits), text)
 
@@ -217,12 +217,13 @@ class Workspace:
             raise WorkspaceError(f"No change is waiting at {path_tools.listed(map(self._stage.layout.shown, unknown))}")
         return _under(found, wanted)
 
-    def _patch(self, chosen: list[Unit], named: set[str]) -> tuple[str, dict[str, str]]:
+    def _patch(self, chosen: list[Unit], named: set[str], for_reading: bool = False) -> tuple[str, dict[str, str]]:
         from hutch.workspace.patch import patch
 
         stage = self._stage
         edits = (edit for unit in chosen for edit in unit.edits)
-        return patch(stage, (edit for edit in edits if edit.path in named or not git_folder(stage, edit.path)))
+        shown = (edit for edit in edits if edit.path in named or not git_folder(stage, edit.path))
+        return patch(stage, shown, for_reading)
 
     def _as_reviewed(self, review: Review, edits: Edits, wanted: set[str]) -> Edits:
         """The edits, sealed with the content that was reviewed."""
