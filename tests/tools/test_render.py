@@ -48,3 +48,17 @@ def test_displays_become_images_or_text():
     outcome = outcome_of(Result(displays=[{"image/png": b"png", "text/plain": "<Figure>"}, {"text/html": "<b>x</b>"}]))
     assert [(image.media_type, image.data) for image in outcome.images] == [("image/png", b"png")]
     assert outcome.output == "<b>x</b>"
+
+
+@pytest.mark.parametrize(
+    ("displays", "value", "read"),
+    [
+        ([{"text/html": "<i>shown</i>"}], "5", "<i>shown</i>\n5"),
+        ([{"text/html": "<i>shown</i>"}, {"text/html": "<table>"}], "a\n1", "<i>shown</i>\na\n1"),
+        ([{"image/svg+xml": "<svg/>"}], None, "[a display that cannot be shown: image/svg+xml]"),
+        ([{"image/png": b"", "text/plain": "<Figure>"}], None, "<Figure>"),
+    ],
+)
+def test_no_display_goes_missing_unsaid(displays, value, read):
+    outcome = outcome_of(Result(displays=displays, value=value))
+    assert (outcome.output, outcome.images) == (read, ())

@@ -105,3 +105,14 @@ def test_a_job_is_stopped(box):
     assert box.call("stop_job", {"job": job.id}).ok
     assert not box.computer.shell("pgrep -f 'sleep 30[1]'").ok
     assert "There is no job 999" in box.call("read_job", {"job": 999}).text
+
+
+def test_an_edit_does_not_corrupt_utf_16(box):
+    box.computer.files.write("f", before := "a\r\nb\r\n".encode("utf-16"))
+    assert "not UTF-8" in box.call("edit_file", {"path": "f", "old": "b", "new": "cc"}).text
+    assert box.computer.files.read("f") == before
+
+
+def test_an_edit_that_misses_shows_the_bytes_that_are_not_utf_8(box):
+    box.computer.files.write("f", "un café noir".encode("latin-1"))
+    assert "xe9" in box.call("edit_file", {"path": "f", "old": "un caf\ufffd noir", "new": ""}).text

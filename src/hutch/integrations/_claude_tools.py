@@ -14,7 +14,7 @@ from pydantic import Field
 from hutch.tools import Outcome, Tool, Toolbox, ToolError
 from hutch.tools.base import OnOutput
 from hutch.tools.code import Shell
-from hutch.tools.files import EditFile, FilePath, ReadFile, WriteFile, line_end, read_whole
+from hutch.tools.files import EditFile, FilePath, ReadFile, WriteFile, line_end, only_text, read_whole
 
 T = TypeVar("T")
 
@@ -93,9 +93,7 @@ class TextEditor(Tool):
         after = _required("insert_line", self.insert_line)
         # Earlier versions of the tool call it new_str, and models still do at times.
         text = _required("insert_text", self.new_str if self.insert_text is None else self.insert_text)
-        data = read_whole(box, self.path)
-        if b"\0" in data:
-            raise ToolError(f"Nothing was changed: {self.path} is not UTF-8 text. Use bash or python.")
+        data = only_text(self.path, read_whole(box, self.path))
         mark = codecs.BOM_UTF8 if data.startswith(codecs.BOM_UTF8) else b""
         lines, end = data.removeprefix(mark).splitlines(keepends=True), line_end(data)
         if after > len(lines):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Annotated
 from pydantic import Field
 
 from hutch.tools.base import Image, OnOutput, Outcome, Tool, ToolError
+from hutch.tools.images import fit_images
 
 if TYPE_CHECKING:
     from hutch.tools.toolbox import Toolbox
 
 MAX_FILE = 16 * 2**20
-MAX_IMAGE = 3 * 2**20  # in base64, still under the 5 MB that model APIs take
 
 _IMAGE_SIGNATURES = {
     "image/png": rb"\x89PNG\r\n",
@@ -45,12 +45,9 @@ class ReadFile(Tool):
         data = read_whole(box, self.path)
         for media_type, signature in _IMAGE_SIGNATURES.items():
             if re.match(signature, data):
-                if len(data) > MAX_IMAGE:
-                    raise ToolError(f"The image is over {MAX_IMAGE // 2**20} MiB. Make a smaller copy and read that.")
-                return Outcome(f"an image of {len(data)} bytes", images=(Image(media_type, data),))
-        if b"\0" in data:
-            raise ToolError(f"{self.path} is not UTF-8 text. Inspect it with shell or python.")
-        lines = [line.decode("utf-8-sig", "replace") for line in data.splitlines()]
+                whole = Outcome(f"an image of {len(data)} bytes", images=(Image(media_type, data),))
+                return fit_images(whole, box.computer)
+        lines = [line.decode("utf-8-sig", "replace") for line in only_text(self.path, data).splitlines()]
         return excerpt(lines, self.start, self.lines)
 
 
@@ -81,7 +78,7 @@ class EditFile(Tool):
     replace_all: bool = False
 
     def run(self, box: Toolbox, on_output: OnOutput | None) -> Outcome:
-        data = read_whole(box, self.path)
+        data = only_text(self.path, read_whole(box, self.path))
         # Models write \n whatever the file has, so either line end matches and the file's own is written.
         old = re.compile(rb"\r?\n".join(map(re.escape, _split(self.old))))
         new = line_end(data).join(_split(self.new))
@@ -97,7 +94,7 @@ class EditFile(Tool):
 
     def _nearest(self, data: bytes) -> str:
         wanted = self.old.strip().partition("\n")[0][:200]
-        lines = [line for line in data.decode(errors="replace").splitlines()[:5000] if len(line) < 400]
+        lines = [line for line in data.decode(errors="backslashreplace").splitlines()[:5000] if len(line) < 400]
         return "".join(f"The nearest line is: {line!r}" for line in difflib.get_close_matches(wanted, lines, n=1))
 
 
@@ -113,6 +110,13 @@ def read_whole(box: Toolbox, path: str) -> bytes:
     if box.computer.files.stat(path).size > MAX_FILE:
         raise ToolError(f"{path} is over {MAX_FILE // 2**20} MiB. Work on it with shell or python.")
     return box.computer.files.read(path)
+
+
+def only_text(path: str, data: bytes) -> bytes:
+    """UTF-16 is refused too, since an edit in UTF-8 would corrupt it."""
+    if b"\0" in data:
+        raise ToolError(f"{path} is not UTF-8 text. Work on it with shell or python.")
+    return data
 
 
 def line_end(data: bytes) -> bytes:

@@ -5,6 +5,9 @@ import re
 from hutch.result import Result
 from hutch.tools.base import Image, Outcome
 
+LONGEST = 100_000
+"""The most characters of output for a model that has no task memory to look up the rest in."""
+
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _TEXT_TYPES = ("text/markdown", "text/plain", "text/latex", "text/html")
 
@@ -47,12 +50,15 @@ def outcome_of(result: Result) -> Outcome:
     """A result as a model gets it: output, the last expression, rich displays, and the true status."""
     parts = [plain(result.output).rstrip("\n")]
     images = []
+    # The last expression is a display too. A value of several lines, such as a table, says the same in fewer tokens.
+    is_table = "\n" in (result.value or "")
     for display in result.displays:
-        kind = next((kind for kind in (*IMAGE_TYPES, *_TEXT_TYPES) if kind in display), None)
-        content = display[kind] if kind else None
-        if kind in IMAGE_TYPES and isinstance(content, bytes):
+        kind = next((kind for kind in (*IMAGE_TYPES, *_TEXT_TYPES) if display.get(kind)), None)
+        if kind is None:
+            parts.append(f"[a display that cannot be shown: {plain(', '.join(display))}]")
+        elif isinstance(content := display[kind], bytes):
             images.append(Image(kind, content))
-        elif isinstance(content, str) and result.value is None:
+        elif not (is_table and display is result.displays[-1]):
             parts.append(plain(content))
     parts.append(plain(result.value or ""))
     output = "\n".join(filter(None, parts))
