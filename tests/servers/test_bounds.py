@@ -9,6 +9,8 @@ import httpx2
 import pytest
 
 from hutch import Computer
+from hutch.cli.serve import serve
+from hutch.cli.syntax import UsageError
 from tests.servers.server import HUTCH, TOKEN, Server
 
 PATHS = ["/v1/computers", "/v1/conversations/1/execute", "/mcp", "/mcp/name", "/openapi.json", "/nowhere"]
@@ -112,6 +114,16 @@ def test_a_malformed_body_gets_a_reason(server, computer, body):
     reply = server.http.post(f"{computer}/shell", content=body, headers={"Content-Type": "application/json"})
     assert reply.status_code in (400, 422)
     assert reply.json()["detail"]
+
+
+def test_a_mistake_in_json_is_located(server, computer):
+    reply = server.http.post(f"{computer}/shell", content='"a\nb"', headers={"Content-Type": "application/json"})
+    assert "character 2: Invalid control character" in reply.text
+
+
+def test_an_empty_address_does_not_stand_for_every_interface():
+    with pytest.raises(UsageError, match="--bind"):  # the root would stop it too, before it listens
+        serve.function(0, "", (), ("/no such folder",), 1, 1, name=None)
 
 
 def test_the_defaults_and_the_cap_on_computers(hutch_home, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The HTTP API, as a client uses it."""
 
 import base64
+import gzip
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
@@ -117,6 +118,12 @@ def test_an_upload_that_breaks_off_writes_nothing_and_is_no_fault_of_the_servers
     assert "Traceback" not in server.log
 
 
+def test_a_file_in_a_wrapping_is_not_stored_with_it(server, computer):
+    for wrapped in {"files": {"file": b"a"}}, {"content": gzip.compress(b"a"), "headers": {"Content-Encoding": "gzip"}}:
+        assert server.http.put(f"{computer}/files?path=a", **wrapped).status_code == 422
+    assert server.shell(computer, "ls")["stdout"] == ""
+
+
 def test_files_that_cannot_be_served_get_a_reason(server, computer):
     server.shell(computer, r"mkfifo pipe; mkdir folder; truncate -s 3M big; touch $'\377'")
     replies = {path: server.http.get(f"{computer}/files", params={"path": path}) for path in ("pipe", "folder", "big")}
@@ -153,12 +160,23 @@ def test_changes_wait_until_applied_and_risky_ones_wait_for_the_operator(server,
     assert server.http.get(f"{computer}/changes").json() == []
 
 
-@pytest.mark.parametrize("shown", ["changes", "diff"])
-def test_only_what_was_approved_is_applied(server, root, shown):
+@pytest.mark.parametrize("action", ["apply", "discard"])
+def test_naming_some_changes_does_not_act_on_them_all(server, root, action):
+    (folder := root / f"some-{action}").mkdir()
+    computer = server.create(workdir=str(folder))
+    server.shell(computer, "touch a b")
+    for naming in {"json": {"paths": ["a"]}}, {"params": {"path": "a"}}, {"data": {"path": "a"}}:
+        assert server.http.post(f"{computer}/{action}", **naming).status_code == 422
+    assert len(server.http.get(f"{computer}/changes").json()) == 2
+    assert server.http.post(f"{computer}/{action}", json={}).is_success
+
+
+@pytest.mark.parametrize(("shown", "by_a_proxy"), [("changes?etag=true", ""), ("diff", "W/")])
+def test_only_what_was_approved_is_applied(server, root, shown, by_a_proxy):
     (folder := root / f"approved-{shown}").mkdir()
     computer = server.create(workdir=str(folder))
     server.shell(computer, "echo good > a.txt")
-    approval = {"If-Match": server.http.get(f"{computer}/{shown}").headers["etag"]}
+    approval = {"If-Match": by_a_proxy + server.http.get(f"{computer}/{shown}").headers["etag"]}
     server.shell(computer, "echo evil > a.txt")
     assert server.http.post(f"{computer}/apply", headers=approval).status_code == 412
     assert not [*folder.iterdir()]
@@ -178,6 +196,14 @@ def test_conversations_keep_their_state_and_share_none(server):
         assert list(threads.map(converse, ids)) == ids
     assert server.http.delete("/v1/conversations/42").status_code == 204
     assert "NameError" in server.execute("42", "print(mine)", "python").json()["message"]
+
+
+def test_a_conversations_reply_is_fit_for_a_model(server):
+    drawn = server.execute("fit", r"printf '\r%s' $(seq 1000); printf '\e[31m red\e[0m\r\nb\r\n'")
+    assert drawn.json() == {"message": "1000 red\nb\n"}
+    long = server.execute("fit", "seq 300000; false").json()["message"]
+    assert long.startswith("1\n2\n") and long.endswith("\n300000\nExit status 1.")
+    assert "left out" in long and len(long) < 101_000
 
 
 def test_addresses_that_are_not_utf_8_are_refused_since_they_would_all_read_the_same(server, computer):

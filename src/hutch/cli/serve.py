@@ -41,6 +41,8 @@ def serve(
 
     if flags["name"]:
         raise UsageError("--name does not go with serve: clients name their computers.")
+    if not bind:  # as from a variable that is not set. A socket would take it for every interface
+        raise UsageError("--bind needs an address, such as 127.0.0.1 or 0.0.0.0.")
     names = {name: host_of(name) for name in server_name}
     if wrong := [name for name, host in names.items() if not host]:
         raise UsageError(f"--server-name {wrong[0]} is not a host's name, such as hutch.example.com.")

@@ -128,11 +128,14 @@ def _is_secret(file: Path, root: Path) -> bool:
 
 
 def message(result: Result) -> str:
-    """The output as a script would give it, and what went wrong if the output may not show it."""
+    """The output as a terminal would show it, and what went wrong if the output may not show it."""
+    from hutch.tools.render import LONGEST, plain, shorten  # a keeper loads this module too, and needs no pydantic
+
+    output, value = (shorten(plain(part), LONGEST) for part in (result.output, result.value or ""))
     status = "" if result.ok or result.timed_out else f"Exit status {result.exit_code}."
-    additions = [line for line in (result.value, status, result.notice) if line]
-    separator = "\n" if additions and result.output and not result.output.endswith("\n") else ""
-    return result.output + separator + "\n".join(additions)
+    additions = [line for line in (value, status, result.notice) if line]
+    separator = "\n" if additions and output and not output.endswith("\n") else ""
+    return output + separator + "\n".join(additions)
 
 
 class LocalWithRoots(LocalBackend):

@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
@@ -18,6 +18,7 @@ from hutch.stream.threads import in_thread
 router = APIRouter(prefix="/v1/computers", tags=["computers"])
 
 IfMatch = Annotated[str, Header(description="The ETag of the changes or the diff that someone has approved")]
+WithTag = Annotated[bool, Query(description="Send an ETag, for which every changed file is read")]
 
 
 class Wishes(Body):
@@ -35,7 +36,7 @@ class Description(BaseModel):
     staged: bool = Field(description="Writes to the folder wait to be applied.")
     cwd: str
     network: bool | list[str]
-    timeout: float = Field(description="The most seconds that a call may take.")
+    timeout: float | None = Field(description="The most seconds that a call may take. null for no limit.")
     limits: dict[str, str] = Field(description="How each limit is enforced. One that is not enforced is absent.")
 
 
@@ -91,7 +92,9 @@ async def remove_computer(request: Request, name: Name) -> None:
 
 
 @router.get("/{name}/changes")
-async def list_changes(request: Request, response: Response, name: Name) -> list[Change]:
+async def list_changes(request: Request, response: Response, name: Name, etag: WithTag = False) -> list[Change]:
+    if not etag:
+        return _changes(await on_computer(request, name, Computer.changes))
     review = await on_computer(request, name, Computer.review)
     response.headers["ETag"] = _tag(review)
     return _changes(review.changes)
@@ -104,14 +107,18 @@ async def show_diff(request: Request, name: Name) -> Response:
     return PlainTextResponse(review.patch, headers={"ETag": _tag(review)})
 
 
-@router.post("/{name}/apply")
+async def _all_changes(query: Annotated[Body, Query()], body: Body | None = None) -> None:
+    """Refuses every argument, so that a client that names some paths does not act on them all."""
+
+
+@router.post("/{name}/apply", dependencies=[Depends(_all_changes)])
 async def apply_changes(request: Request, name: Name, if_match: IfMatch = "*") -> Applied:
     """Write the waiting changes to the workdir, except risky ones. After a conflict, nothing is written."""
 
     def apply(computer: Computer) -> workspace.Applied:
         if if_match == "*":
             return computer.apply()
-        if _tag(review := computer.review()) not in map(str.strip, if_match.split(",")):
+        if (review := computer.review()).digest not in if_match:  # a proxy that compresses puts W/ before it
             raise workspace.OutdatedError("The changes are no longer those of that ETag. Nothing was applied.", [])
         return computer.apply(reviewed=review)
 
@@ -119,7 +126,7 @@ async def apply_changes(request: Request, name: Name, if_match: IfMatch = "*") -
     return Applied(applied=_changes(applied), held=_changes(held))
 
 
-@router.post("/{name}/discard")
+@router.post("/{name}/discard", dependencies=[Depends(_all_changes)])
 async def discard_changes(request: Request, name: Name) -> list[Change]:
     return _changes(await on_computer(request, name, Computer.discard))
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel
 
 from hutch.core import files
+from hutch.errors import OptionError
 from hutch.servers.http.common import Name, on_computer
 from hutch.servers.http.problems import too_large, valid
 
@@ -47,6 +48,8 @@ async def read_file(request: Request, name: Name, path: FilePath) -> Response:
 @router.put("/files", status_code=204, openapi_extra={"requestBody": _CONTENT})
 async def write_file(request: Request, name: Name, path: FilePath) -> None:
     """Create or replace a file, with any folders that it needs. The body is its content."""
+    if "content-encoding" in request.headers or "multipart/form-data" in request.headers.get("content-type", ""):
+        raise OptionError("Send the file's bytes as they are, not compressed or in a form: `curl -T FILE`.")
     content = await request.body()
     await on_computer(request, name, lambda computer: computer.files.write(path, content))
 

@@ -63,6 +63,8 @@ def explain(error: Exception) -> JSONResponse:
     if isinstance(error, RequestValidationError):
         if isinstance(error.body, bytes):
             return problem(status, "The body must be JSON, sent with `Content-Type: application/json`.")
+        if (first := error.errors()[0])["type"] == "json_invalid":
+            return problem(status, f"The body is not JSON at character {first['loc'][1]}: {first['ctx']['error']}")
         # The error's own text would repeat the input, secrets and all.
         faults = (f"{'.'.join(map(str, fault['loc']))[:200]}: {fault['msg']}" for fault in error.errors()[:10])
         return problem(status, "; ".join(faults))
