@@ -16,6 +16,7 @@ from langchain_tests.integration_tests import SandboxIntegrationTests
 from hutch.integrations.deepagents import HutchSandbox, NativeHutchSandbox
 
 
+@pytest.mark.filterwarnings("ignore:Class-scoped fixtures defined as instance methods")  # the suite's sandbox_backend
 @on_each_backend
 @pytest.mark.anyio
 class TestLangChainSuite(SandboxIntegrationTests):

@@ -90,6 +90,11 @@ def test_the_exit_status_decides_what_is_an_error(make_tool):
     assert isinstance(command(tool, "echo a\0b"), ErrorArtifact)
 
 
+def test_a_flood_is_cut_short_for_the_model_and_whole_in_task_memory(make_tool):
+    assert len(command(make_tool(), "seq 300000").value) < 101_000
+    assert len(command(make_tool(off_prompt=True), "seq 300000").value.split()) == 300_000
+
+
 @pytest.mark.parametrize("filename", ["main.py", "a b.py", "-c", "$(touch z).py", "sub/é.py", "/data/main.py"])
 def test_code_is_saved_and_run(make_tool, filename):
     tool = make_tool(container_workdir="/data/", env_vars={"N": 5})

@@ -9,6 +9,7 @@ import pytest
 
 from hutch import HutchError
 from tests import engines
+from tests.helpers import make_wheel
 from tests.integrations.models import Chat, calling
 from tests.integrations.support import EXAMPLES, options_for, require
 
@@ -19,7 +20,7 @@ from inspect_ai.dataset import Sample
 from inspect_ai.log import read_eval_log
 from inspect_ai.model import get_model
 from inspect_ai.solver import generate, use_tools
-from inspect_ai.tool import bash, text_editor
+from inspect_ai.tool import bash, python, text_editor
 from inspect_ai.util import OutputLimitExceededError, SandboxEnvironmentSpec, SandboxUserUnsupportedError
 from inspect_ai.util._sandbox.limits import override_max_exec_output_size
 
@@ -100,6 +101,19 @@ async def test_a_configured_task_with_setup_and_inspects_injected_tools(serve, b
     assert log.status == "success", log.error
     assert server.results()[-1] == "new\n"
     assert read_eval_log(log.location).eval.sandbox.config == config
+
+
+@pytest.mark.anyio
+async def test_inspects_tools_find_the_requirements_and_outlive_a_nul(serve, tmp_path):
+    in_bash = [calling("bash", command=command) for command in ("echo \0", "tiny")]
+    server = serve([*in_bash, calling("python", code="import tiny; print(tiny.VALUE)"), "Done."])
+    config = HutchConfig(backend="local", requirements=("--no-index", str(make_wheel(tmp_path))))
+    solver = [use_tools(bash(), python()), generate()]
+    task = Task([Sample("Go.")], solver=solver, sandbox=SandboxEnvironmentSpec("hutch", config))
+    [log] = await eval_async(task, model=get_model(MODEL, memoize=False), max_retries=0)
+    assert log.status == "success", log.error
+    refused, ran, imported = server.results()
+    assert "null byte" in refused and (ran, imported) == ("tiny ran\n", "7\n")
 
 
 @pytest.mark.anyio

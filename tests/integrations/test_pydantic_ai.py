@@ -133,3 +133,9 @@ async def test_a_computer_that_is_gone_is_not_replaced(pc):
     assert named.running() == []
     with pytest.raises(HutchError, match="'other'"):
         HutchWorkspace.attach(WorkspaceRef(provider="other", id="a"))
+
+
+@pytest.mark.anyio
+async def test_a_long_command_arrives_whole(pc):
+    result = await HutchWorkspace(pc).run(f"cat; printf {'x' * 300_000} | wc -c", shell=True)
+    assert (result.stdout, result.exit_code) == ("300000\n", 0)

@@ -13,6 +13,9 @@ from hutch.tools import Image, Toolbox
 Tools = Computer | AsyncComputer | Toolbox
 """A computer, or a `Toolbox` for its options such as `off_prompt`."""
 
+RUN_INPUT = 'eval "$(command -p cat)"'
+"""For `sh -c`. The command comes on standard input, because an argument cannot be longer than 128 KiB."""
+
 
 def toolbox(source: Tools) -> Toolbox:
     return source if isinstance(source, Toolbox) else Toolbox(Computer.of(source))

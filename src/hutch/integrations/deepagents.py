@@ -10,7 +10,7 @@ from hutch.async_computer import AsyncComputer
 from hutch.computer import Computer
 from hutch.errors import ComputerLost, OptionError
 from hutch.integrations._extras import needs
-from hutch.integrations._shared import with_notice
+from hutch.integrations._shared import RUN_INPUT, with_notice
 from hutch.options import text
 from hutch.stream.threads import in_thread
 
@@ -26,8 +26,6 @@ with needs("deepagents", extra="deepagents"):
     from deepagents.backends.sandbox import BaseSandbox
     from wcmatch.glob import BRACE, globmatch
 
-# The command comes on standard input, because an argument cannot be longer than 128 KiB.
-_RUN_INPUT = 'eval "$(command -p cat)" 2>&1'
 _ERROR_CODES: dict[type[Exception], str] = {
     FileNotFoundError: "file_not_found",
     PermissionError: "permission_denied",
@@ -50,7 +48,7 @@ class NativeHutchSandbox(BaseSandbox):
 
     @cached_property
     def _argv(self) -> list[str]:
-        return [self.computer.info.shell, "-c", _RUN_INPUT]
+        return [self.computer.info.shell, "-c", f"{RUN_INPUT} 2>&1"]
 
     def execute(self, command: str, *, timeout: int | None = None) -> ExecuteResponse:
         seconds = math.inf if timeout == 0 else timeout

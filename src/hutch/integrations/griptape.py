@@ -9,6 +9,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from hutch.errors import HutchError, OptionError
 from hutch.integrations._extras import needs
 from hutch.options import StrPath
 from hutch.result import Result
-from hutch.tools.render import outcome_of
+from hutch.tools.render import LONGEST, outcome_of, shorten
 
 with needs("griptape", extra="griptape"):
     from attrs import define, field
@@ -124,6 +125,8 @@ class ComputerTool(BaseTool):
         if self.off_prompt and not result.ok:  # Griptape shows the model every error, so stdout must stay out of it
             result = result._replace(output=result.stderr)
         outcome = outcome_of(result)
+        if not (self.off_prompt and result.ok):  # it goes to the model, and not to task memory
+            outcome = replace(outcome, output=shorten(outcome.output, LONGEST))
         if not result.ok:
             return ErrorArtifact(outcome.text)
         # Other tools take the output from task memory as data, so a status is added only when there is news in it.

@@ -94,6 +94,9 @@ class HutchSandboxEnvironment(SandboxEnvironment):
 
     async def _prepare(self, settings: HutchConfig) -> None:
         backend = backends.load((await self.computer.info()).backend)
+        if backend.name == "local":
+            # Inspect's tools run a login shell, where the host's /etc/profile takes the sandbox's Python off the PATH.
+            await self.computer.exec(["bash", "-c", r'printf "export PATH=%q\n" "$PATH" >> ~/.profile'])
         if self._user:
             result = await self.exec(["chown", "--", self._user, "."], user="root")
             if not result.success:
@@ -181,6 +184,10 @@ def _inspect_errors() -> Iterator[None]:
         raise OutputLimitExceededError(
             SandboxEnvironmentLimits.MAX_EXEC_OUTPUT_SIZE_STR, cut.stdout + cut.stderr
         ) from None
+    except OptionError as error:
+        if "NUL" in str(error):  # Inspect hands these words back to the model, and fails the sample at any others
+            raise OptionError(f"embedded null byte: {error}") from None
+        raise
     except UserUnavailable as error:
         raise SandboxUserUnsupportedError(str(error)) from error
     except ComputerLost as error:

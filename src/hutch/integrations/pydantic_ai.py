@@ -24,7 +24,8 @@ from hutch.computer import Computer
 from hutch.core import named
 from hutch.core.files import FileInfo
 from hutch.errors import ComputerLost, OptionError, StartError
-from hutch.integrations._shared import Tools, TooMuchOutput, exec_uncut, toolbox
+from hutch.integrations._shared import RUN_INPUT, Tools, TooMuchOutput, exec_uncut, toolbox
+from hutch.options import text
 from hutch.stream.threads import in_thread
 from hutch.tools import Toolbox
 
@@ -111,11 +112,11 @@ class HutchWorkspace:
     ) -> CommandResult:
         if isinstance(command, str) != shell:
             raise TypeError("Give a string with shell=True, or a list of arguments without it.")
-        argv = ["/bin/sh", "-c", command] if isinstance(command, str) else command
+        argv, stdin = (["/bin/sh", "-c", RUN_INPUT], text("The command", command)) if shell else (command, None)
         async with self._using() as computer:
             limit = computer.options.max_output
             try:
-                result = await exec_uncut(computer, argv, limit=limit, timeout=timeout, env=env)
+                result = await exec_uncut(computer, argv, limit=limit, timeout=timeout, env=env, stdin=stdin)
             except TooMuchOutput as cut:
                 raise WorkspaceOutputLimitError(str(cut), limit=limit, stdout=cut.stdout, stderr=cut.stderr) from None
         if result.timed_out:
