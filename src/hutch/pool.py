@@ -1,8 +1,9 @@
 """Computers started ahead of need."""
 
+import inspect
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Self, TypeVar
 
@@ -22,6 +23,8 @@ class Pool:
     def __init__(self, size: int = 8, **options: Any) -> None:
         if isinstance(size, bool) or not isinstance(size, int) or not 1 <= size <= 10_000:
             raise OptionError(f"size must be a whole number from 1 to 10,000, not {size!r}.")
+        # Each computer reads them again, so `hide=folder.glob(...)` would hold for none.
+        options = {key: list(value) if isinstance(value, Iterator) else value for key, value in options.items()}
         checked = Computer(**options).options
         if checked.name or checked.resume:
             raise OptionError("A pool's computers are all fresh, so it takes neither name nor resume.")
@@ -92,6 +95,8 @@ class Pool:
 
         if concurrency is not None and not (isinstance(concurrency, int) and concurrency > 0):
             raise OptionError(f"concurrency must be a positive whole number, not {concurrency!r}.")
+        if inspect.iscoroutinefunction(function):
+            raise OptionError("map runs a plain function on threads. A coroutine would start after its computer ended.")
         batch = list(items)
         in_use: weakref.WeakSet[Computer] = weakref.WeakSet()
         with (

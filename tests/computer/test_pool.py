@@ -41,3 +41,16 @@ def test_bad_options_are_refused_at_once():
             Pool(**options)
     with pytest.raises(HutchError, match="container backend"), Pool(backend="local", image="any"):
         pass
+
+
+def test_an_option_that_can_be_read_only_once_holds_for_every_computer(tmp_path):
+    (tmp_path / "a.private").write_text("made-up secret")
+    with Pool(size=2, backend="local", workdir=tmp_path, hide=tmp_path.glob("*.private")) as pool:
+        assert pool.map(lambda pc, _: "secret" in pc.shell("cat a.private").stdout, range(2)) == [False, False]
+
+
+def test_map_refuses_a_coroutine_function():
+    async def work(pc, item): ...
+
+    with pytest.raises(HutchError, match="plain function"):
+        Pool().map(work, [1])
