@@ -146,6 +146,14 @@ def test_a_yes_does_not_cover_what_a_job_adds_at_the_last_moment(tmp_path):
         assert [change.path for change in pc.changes()] == ["listed", "unlisted"]
 
 
+def test_the_user_is_not_asked_to_approve_what_conflicts(tmp_path):
+    with Computer(tmp_path, backend="local") as pc:
+        pc.shell("echo model > both")
+        (tmp_path / "both").write_text("user")
+        with pytest.raises(ToolError, match=r"both \(the user has changed it too\)"):
+            RequestApply().propose(pc, None)
+
+
 async def test_hutch_apply_works_beside_a_client_that_cannot_ask(tmp_path):
     async with on_stdio(tmp_path) as client:
         await say(client, "write_file", path="a.txt", content="a")

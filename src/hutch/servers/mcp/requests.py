@@ -71,6 +71,11 @@ class RequestApply(Request):
         if not (review := computer.review()).changes:
             raise ToolError("No changes are waiting.")
         name = computer.options.name
+        by_hand = f"run `hutch diff {name}` and `hutch apply {name}` in a terminal"
+        if conflicts := [change for change in review.changes if change.conflicts and not change.risky]:
+            raise ToolError(
+                f"The user was not asked: only they can settle these. They can {by_hand}.\n{_listing(conflicts)}"
+            )
 
         def apply() -> Outcome:
             try:
@@ -85,7 +90,7 @@ class RequestApply(Request):
             + _listing(review.changes),
             review.digest,
             apply,
-            f"run `hutch diff {name}` and `hutch apply {name}` in a terminal",
+            by_hand,
         )
 
 
@@ -124,6 +129,7 @@ def _listing(changes: list[Change]) -> str:
     for change in sorted(changes, key=lambda change: not change.risky):
         path = f"{change.bulk}/" if change.bulk and not change.risky else change.path
         warning = " (could later run on the host; needs `hutch apply`)" if change.risky else ""
+        warning += " (the user has changed it too)" if change.conflicts else ""
         lines[f"{change.kind} {path if path.isprintable() else ascii(path)}{warning}"] += 1
     shown = [line if count == 1 else f"{line} ({count} paths)" for line, count in lines.items()]
     rest = [f"and {len(shown) - MAX_LISTED} more"] if len(shown) > MAX_LISTED else []
