@@ -31,12 +31,13 @@ def test_a_crash_says_that_the_variables_are_gone(pc, crash, status):
 
 
 def test_a_timeout_keeps_the_variables(pc):
-    pc.python("import asyncio, subprocess, time; x = 1")
+    pc.python("import asyncio, os, subprocess, time; x = 1")
     for endless in [
         "while True: pass",
         "time.sleep(99)",
         "await asyncio.sleep(99)",
         "subprocess.run(['sleep', '987'])",
+        "for _ in range(9): os.system('sleep 987'); print('went on')",
     ]:
         result = pc.python(f"print('a')\n{endless}", timeout=0.3)
         assert (result.stdout, result.timed_out, result.restarted) == ("a\n", True, False), endless
@@ -57,6 +58,13 @@ def test_top_level_await_and_asyncio_run(pc):
     assert pc.python("asyncio.run(asyncio.sleep(0, 6))").value == "6"
     pc.python("await asyncio.sleep(0); task = asyncio.ensure_future(asyncio.sleep(0.01, 7))")
     assert pc.python("await task").value == "7"
+    assert pc.python("task = asyncio.create_task(asyncio.sleep(0, 8))\nawait task").value == "8"
+    assert pc.python("await asyncio.sleep(0)\nasyncio.get_running_loop().is_running()").value == "True"
+
+
+def test_postponed_annotations_last(pc):
+    pc.python("from __future__ import annotations")
+    assert pc.python("def f(x: Later): pass\nf.__annotations__").value == "{'x': 'Later'}"
 
 
 @pytest.mark.isolated
@@ -139,8 +147,8 @@ def test_streams_can_be_reconfigured_and_c_output_is_not_held_back(pc):
 
 
 def test_forks_and_process_pools(pc):
-    code = "import multiprocessing\ndef double(n): return 2 * n\nwith multiprocessing.get_context('fork').Pool(2) as p: r = p.map(double, [1, 2])\nr"  # noqa: E501
-    assert pc.python(code).value == "[2, 4]"
+    pc.python("import multiprocessing\ndef double(n): return 2 * n")
+    assert pc.python("with multiprocessing.Pool(2) as p: print(p.map(double, [1, 2]))").output == "[2, 4]\n"
     pc.python("import os; pid = os.fork()")
     assert [pc.python("pid > 0").value for _ in range(3)] == ["True"] * 3
 

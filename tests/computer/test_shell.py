@@ -171,13 +171,24 @@ def test_nothing_wedges_the_plumbing(pc):
         "exec </dev/zero",
         'for fd in 3 4 5 6 7 8 9; do eval "exec $fd>&-"; done',
         "exec 10>/dev/null 11>&- 12<&-",
+        "set -r",
+        "ulimit -n 5",
+        "ulimit -n 12",
+        "ulimit -n 14",
+        "enable -n echo",
         "set -o noclobber -u -n; IFS=x; umask 777",
         "alias echo=false printf=false export=false; eval() { :; }; export() { :; }",
         "trap 'printf junk' DEBUG; trap - DEBUG",
         "set -x; set +x; PATH=",
     ]:
-        pc.shell(sabotage, timeout=10)
+        assert not pc.shell(sabotage, timeout=10).timed_out, sabotage
         assert pc.shell("\\echo ok", timeout=10).stdout == "ok\n", sabotage
+
+
+def test_output_that_goes_through_a_process_substitution_is_kept(pc):
+    assert pc.shell("exec > >(tee log) 2>&1; echo a").stdout == "a\n"
+    assert pc.shell("sleep 0.01; printf 'b\\na\\n' > >(sort)").stdout == "a\nb\n"
+    assert pc.shell("sleep 60 > >(cat) & echo started", timeout=10)[:2] == ("started\n", "")
 
 
 @pytest.mark.isolated

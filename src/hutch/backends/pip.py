@@ -22,6 +22,7 @@ from hutch.errors import OptionError, StartError
 from hutch.guest import wire
 from hutch.options import Options
 from hutch.stream.link import request
+from hutch.stream.outcome import Outcome
 from hutch.stream.steps import run
 
 MAX_PROJECT = 256 * 2**20
@@ -185,15 +186,15 @@ class Requirements:
             while True:
                 kind, data = await channel.receive(wire.DATA, wire.STDERR, wire.DONE, timeout=_TIMEOUT + 10)
                 if kind == wire.DONE:
-                    status, _, _, _, last_output, *_ = channel.decode(wire.OUTCOME, data)
-                    data = b"".join(piece for _, piece in last_output)
+                    outcome = Outcome.read(channel, data)
+                    data = b"".join(piece for _, piece in outcome.last_output)
                 lines = data.decode(errors="replace").splitlines()
                 said = [*said, *lines][-200:]
                 for line in lines:
                     if line.startswith(("Collecting", "Successfully")):
                         self._options.progress(line)
                 if kind == wire.DONE:
-                    return status, said
+                    return outcome.status, said
 
 
 def stamps(files: Iterable[Path]) -> list[tuple[str, int, int, int]]:

@@ -4,7 +4,7 @@ import io
 import threading
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from time import monotonic
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from hutch.core.output import Output
 from hutch.core.records import Ending
@@ -14,6 +14,7 @@ from hutch.guest import wire
 from hutch.options import StrPath, seconds, text, user_name, variables
 from hutch.result import Result
 from hutch.stream.link import Channel, request
+from hutch.stream.outcome import Outcome
 from hutch.stream.steps import Foreign, run
 
 Stdin = str | bytes | IO[bytes]
@@ -25,6 +26,8 @@ TIMED_OUT_STATUS = 124
 _QUICK = 0.005
 _TAIL = 4096
 _LOOK_INTERVAL = 0.25
+_LONGEST_GAP = 2.0
+"""More than a wait and a look take together. A longer one means that this process was suspended."""
 _STOP_PATIENCE = 10.0
 _INTERRUPT_PATIENCE = 3.0
 _STOPPING_LIMITS = {"processes", "disk"}
@@ -104,7 +107,7 @@ class Call:
             try:
                 if self._stdin is not None:
                     await self._send_input(channel, self._stdin)
-                status, flags, number, cwd, values, displays = await self._follow(channel, output, timeout)
+                outcome = await self._follow(channel, output, timeout)
             except GeneratorExit:
                 raise
             except BaseException:
@@ -113,12 +116,13 @@ class Call:
         if self._input_error:
             raise HutchError(f"The call was stopped, as its stdin could not be read: {self._input_error!r}")
         duration = monotonic() - started
+        status, flags, cwd = outcome.status, outcome.flags, outcome.folder
         stdout, stderr, both, truncated = output.texts()
         suspect = bool(status or self._notices) or duration > _QUICK
         if suspect or stderr or cwd or session.site.has_news:
             await self._hear(Ending(self._operation, suspect, stderr[-_TAIL:] if status else "", both[-_TAIL:], cwd))
             if _STOPPING_LIMITS & self._notices.keys():
-                await session.ask_guest("guest.end_leftovers", number=number)
+                await session.ask_guest("guest.end_leftovers", number=outcome.number)
         timed_out = bool(flags & wire.TIMED_OUT)
         return Result(
             stdout=stdout,
@@ -130,8 +134,8 @@ class Call:
             truncated=truncated,
             restarted=bool(flags & (wire.DIED | wire.REPLACED)) or "restart" in self._notices,
             notice=self._notice(flags, timeout) if flags or self._notices else "",
-            value=_valid(values[0]) if values else None,
-            displays=list(map(_display, displays)),
+            value=_valid(outcome.values[0]) if outcome.values else None,
+            displays=list(map(_display, outcome.displays)),
         )
 
     async def _send_input(self, channel: Channel, stdin: bytes | IO[bytes]) -> None:
@@ -153,7 +157,7 @@ class Call:
             self._input_error = None if channel.finished else error
             channel.cancel()
 
-    async def _follow(self, channel: Channel, output: Output, timeout: float) -> Any:
+    async def _follow(self, channel: Channel, output: Output, timeout: float) -> Outcome:
         """Takes output until the call is over. The guest keeps the time, but is not relied on to."""
         time_left = timeout + _STOP_PATIENCE
         before = monotonic()
@@ -163,16 +167,16 @@ class Call:
                 kind, payload = await channel.poll(_LOOK_INTERVAL) or (None, b"")
             except OSError as error:  # no process could be started
                 output.add(wire.STDERR, f"hutch: {_valid(str(error.strerror))}\n".encode())
-                return 126, 0, 0, "", [], []
+                return Outcome(status=126)
             if kind == wire.DONE:
-                status, flags, number, cwd, last_output, values, displays = channel.decode(wire.OUTCOME, payload)
-                for stream, data in last_output:
+                outcome = Outcome.read(channel, payload)
+                for stream, data in outcome.last_output:
                     await self._take(channel, output, stream, data)
-                for stream in list(output.partial):
+                for stream in output.unfinished():
                     await self._take(channel, output, stream, b"", final=True)
-                return status, flags, number, cwd, values, displays
+                return outcome
             now = monotonic()
-            time_left -= min(now - before, 1.0)  # a longer gap means that this process was suspended
+            time_left -= min(now - before, _LONGEST_GAP)
             if kind is not None:
                 await self._take(channel, output, kind, payload)
             before = monotonic()  # the time that a callback took is not the guest's, but that of a look is

@@ -1,20 +1,17 @@
 """Keeping a call's output in bounded memory."""
 
 import codecs
+from collections import defaultdict
+from functools import partial
 
 from hutch.guest import wire
 
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+_Decoder = partial(codecs.getincrementaldecoder("utf-8"), errors="replace")
 
 
 def left_out(size: int) -> str:
     return f"[... {size} bytes left out ...]"
-
-
-def _decode(data: bytes, final: bool) -> tuple[str, bytes]:
-    """The text, and the start of a character that is not complete yet."""
-    text, used = codecs.utf_8_decode(data, "replace", final)
-    return text, data[used:]
 
 
 class Clip:
@@ -44,9 +41,9 @@ class Clip:
         if not self.omitted:
             return self._tail.decode(errors="replace")
         # Leave out the characters that the cuts went through.
-        head, partial = _decode(self._head, final=False)
+        head = (decoder := _Decoder()).decode(self._head)
         tail = self._tail[:3].lstrip(_CONTINUATION_BYTES) + self._tail[3:]
-        omitted = self.omitted + len(partial) + len(self._tail) - len(tail)
+        omitted = self.omitted + len(decoder.getstate()[0]) + len(self._tail) - len(tail)
         return f"{head}\n{left_out(omitted)}\n{tail.decode(errors='replace')}"
 
 
@@ -56,20 +53,21 @@ class Output:
     def __init__(self, limit: int) -> None:
         self._streams = {wire.DATA: Clip(limit), wire.STDERR: Clip(limit)}
         self._both = Clip(limit)
-        self.partial: dict[int, bytes] = {}
-        """For a stream that stops in the middle of a character, the start of that."""
+        self._decoders: defaultdict[int, codecs.IncrementalDecoder] = defaultdict(_Decoder)
 
     def add(self, kind: int, data: bytes, final: bool = False) -> str:
         """Returns the text that these bytes complete."""
-        text, partial = _decode(self.partial.pop(kind, b"") + data, final)
-        if partial:
-            self.partial[kind] = partial
+        text = self._decoders[kind].decode(data, final)
         self._streams[kind].add(data)
         self._both.add(text.encode())  # whole characters only, as the other stream may come next
         return text
 
+    def unfinished(self) -> list[int]:
+        """The streams that stop in the middle of a character."""
+        return [kind for kind, decoder in self._decoders.items() if decoder.getstate()[0]]
+
     def skip(self, kind: int, size: int) -> None:
-        self.partial.pop(kind, None)
+        self._decoders.pop(kind, None)
         self._streams[kind].skip(size)
         self._both.skip(size)
 

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from .channel import Channel
     from .users import Account
 
+    Shown = tuple[list[str], list[list[tuple[str, bytes]]]]
+
 _PIPE_SIZE = 64 * 1024
 _F_SETPIPE_SZ = 1031
 _QUICK_CALL = 0.002
@@ -31,13 +33,12 @@ _recent: dict[int, tuple[processes.Family, processes.Child]] = {}
 class Call:
     def __init__(self, channel: Channel, timeout: float, keep: int, has_stdin: bool) -> None:
         self.deadline = monotonic() + timeout
-        self.flags = self.number = 0
-        self.output = Output(channel, keep)
+        self.flags = self._number = 0
+        self._output = Output(channel, keep)
         self._has_stdin = has_stdin
         self._channel = channel
         self._pipes: dict[int, int] = {}
         self._fifos: dict[int, str] = {}
-        self._own_ends: list[int] = []
 
     def open_pipes(self) -> list[int | None]:
         """Returns standard input, output and error for a new process. The caller closes them."""
@@ -45,7 +46,7 @@ class Call:
         for kind in (wire.DATA, wire.STDERR):
             reader, writer = os.pipe()
             os.set_blocking(reader, False)
-            self._pipes[reader] = kind
+            self._listen(reader, kind)
             ends.append(writer)
         if self._has_stdin:
             ends[0], writer = os.pipe()
@@ -58,7 +59,7 @@ class Call:
         stdin, stdout, stderr = os.devnull, f"{prefix}.out", f"{prefix}.err"
         for kind, path in ((wire.DATA, stdout), (wire.STDERR, stderr)):
             reader = open_fifo(path)
-            self._pipes[reader] = kind
+            self._listen(reader, kind)
             self._fifos[reader] = path
         if self._has_stdin:
             stdin = f"{prefix}.in"
@@ -66,6 +67,10 @@ class Call:
             os.mkfifo(stdin, 0o600)
             loop.start(self._feed_fifo(stdin))
         return stdin, stdout, stderr
+
+    def _listen(self, reader: int, kind: int) -> None:
+        self._pipes[reader] = kind
+        loop.note_arrivals(reader)
 
     async def _feed_fifo(self, path: str) -> None:
         # Opening fails until the reader is there, and an end of input sent before that would never reach it.
@@ -96,10 +101,11 @@ class Call:
         root: processes.Child,
         finished: Callable[[], object],
         stop: Callable[[], Awaitable[None]],
+        linger: float = 0,
     ) -> None:
         """Forwards output until the code in `root` has `finished`, or else until `stop` has ended it.
 
-        The caller then has `output` finish.
+        Processes that it leaves behind then have up to `linger` seconds to finish writing.
         """
         channel = self._channel
 
@@ -107,22 +113,28 @@ class Call:
             return finished() or channel.closed
 
         # Most calls are over at once. Sleeping through their output lets it go to the host with the reply.
-        for fd in self._pipes:
-            loop.note_arrivals(fd)
         await loop.Wait(over, monotonic() + _QUICK_CALL)
         for fd in loop.arrivals(self._pipes):
             # No bytes need not mean the end here: the FIFO may not have been opened yet.
             if data := loop.read_now(fd, wire.MAX_PAYLOAD):
-                self.output.add(self._pipes[fd], data)
+                self._output.add(self._pipes[fd], data)
         if not finished():
-            self._keep_fifos_open()
+            own_ends = self._keep_fifos_open()
             await self._relay(over, self.deadline)
             if not finished():
                 await self._stop(stop)
+            for fd in own_ends:
+                os.close(fd)
+        if linger:
+            await self._relay(lambda: channel.closed or not self._pipes, monotonic() + linger)
         self._drain()
         _recent[family.number] = family, root
         _recent.pop(family.number - _REMEMBERED, None)
-        self.number = family.number
+        self._number = family.number
+
+    async def outcome(self, status: int | None, folder: str = "", shown: Shown = ([], [])) -> object:
+        """The call's reply, a `wire.OUTCOME`. It may wait for the host to read."""
+        return (status, self.flags, self._number, folder, await self._output.finish(), *shown)
 
     async def _stop(self, stop: Callable[[], Awaitable[None]]) -> None:
         self.flags |= wire.INTERRUPTED if self._channel.closed else wire.TIMED_OUT
@@ -136,17 +148,19 @@ class Call:
         loop.start(stopping())
         await self._relay(lambda: stopped, loop.NEVER)
 
-    def _keep_fifos_open(self) -> None:
+    def _keep_fifos_open(self) -> list[int]:
         """Under gVisor, a FIFO that was used before reads as ended until its next writer opens it."""
+        ends = []
         for path in self._fifos.values():
             try:
-                self._own_ends.append(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
+                ends.append(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
             except OSError:  # the code has removed it, so it has opened it too
                 continue
+        return ends
 
     async def _relay(self, over: Callable[[], object], deadline: float) -> None:
         while not over() and monotonic() < deadline:
-            if self.output.flush():
+            if self._output.flush():
                 for fd in await loop.Wait(over, deadline, read=self._pipes):
                     self._read(fd, wire.MAX_PAYLOAD)
             else:
@@ -155,7 +169,7 @@ class Call:
     def _read(self, fd: int, size: int) -> None:
         data = loop.read_now(fd, size)
         if data:
-            self.output.add(self._pipes[fd], data)
+            self._output.add(self._pipes[fd], data)
             if len(data) == _PIPE_SIZE:
                 _widen(fd)
         elif data is not None:
@@ -164,8 +178,6 @@ class Call:
 
     def _drain(self) -> None:
         """Takes what the finished code has written, and none of what the processes that it left write later."""
-        for fd in self._own_ends:
-            os.close(fd)
         for fd in list(self._pipes):
             self._read(fd, 4 * wire.MAX_PAYLOAD)
             if fd in self._pipes and loop.read_now(fd, 1) == b"":
@@ -229,7 +241,7 @@ async def execute(
             if fd is not None:
                 os.close(fd)
     await call.run(family, child, child.has_ended, lambda: family.end(child, spare_root=False))
-    return child.status, call.flags, call.number, "", await call.output.finish(), [], []
+    return await call.outcome(child.status)
 
 
 async def end_leftovers(number: int) -> processes.Child | None:

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 MAX_VALUE = 1024 * 1024
 _CO_COROUTINE = 0x80
+_CO_FUTURE_ANNOTATIONS = 0x1000000
 _CELL = "<cell "
+_NOTHING = compile("None", "", "eval")
 
 
 class Notebook:
@@ -25,10 +27,13 @@ class Notebook:
         self._previous_main = sys.modules["__main__"]  # still on the stack, so it must stay alive
         sys.modules["__main__"] = self._module
         self._count = 0
+        self._flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
         self._event_loop: AbstractEventLoop | None = None
         self._sources: dict[str, Any] = {}
         self._forgettable = ""
         after_import("linecache", self._share_sources)
+        if sys.platform == "linux":
+            after_import("multiprocessing.context", _fork_by_default)
 
     def _share_sources(self, linecache: ModuleType) -> None:
         linecache.cache.update(self._sources)
@@ -47,10 +52,12 @@ class Notebook:
         if "import" in source:
             _forget_folder_listings()
 
-        statements, expression = _split(source, name, lines)
-        if statements:
-            self._evaluate(statements)
-        value = self._evaluate(expression) if expression else None
+        statements, expression = self._split(source, name, lines)
+        if (statements.co_flags | expression.co_flags) & _CO_COROUTINE:
+            value = self._run_async(statements, expression)
+        else:
+            exec(statements, vars(self._module))
+            value = eval(expression, vars(self._module))
         if value is None:
             return None
         vars(self._module)["_"] = value
@@ -60,16 +67,20 @@ class Notebook:
             text = f"{text[:MAX_VALUE]}\n[... {len(text) - MAX_VALUE:,} characters left out ...]"
         return text.encode("utf-8", "backslashreplace").decode()
 
-    def _evaluate(self, code: CodeType) -> object:
-        result = eval(code, vars(self._module))
-        if not code.co_flags & _CO_COROUTINE:
-            return result
+    def _run_async(self, *parts: CodeType) -> object:
         import asyncio
+
+        async def cell() -> object:
+            for part in parts:
+                value = eval(part, vars(self._module))
+                if part.co_flags & _CO_COROUTINE:
+                    value = await value
+            return value
 
         # The loop lasts, so that tasks and clients do, but runs only while a cell awaits, so that asyncio.run works.
         if self._event_loop is None or self._event_loop.is_closed():
             self._event_loop = asyncio.new_event_loop()
-        task = self._event_loop.create_task(result)
+        task = self._event_loop.create_task(cell())
         try:
             return self._event_loop.run_until_complete(task)
         finally:
@@ -78,25 +89,29 @@ class Notebook:
             elif not task.cancelled():
                 task.exception()
 
+    def _split(self, source: str, name: str, lines: list[str]) -> tuple[CodeType, CodeType]:
+        """Compiles the statements and the last expression before either runs. A `;` after it makes it a statement."""
+        if len(lines) == 1 and "=" not in source:  # most likely one expression, which needs no syntax tree
+            try:
+                return _NOTHING, self._compile(source, name, "eval")
+            except SyntaxError:
+                pass
+        tree = self._compile(source, name, "exec", _ast.PyCF_ONLY_AST)
+        last: Any = tree.body[-1] if tree.body else None
+        expression = _NOTHING
+        if type(last) is _ast.Expr and lines[last.end_lineno - 1].encode()[last.end_col_offset :].lstrip()[:1] != b";":
+            expression = self._compile(_ast.Expression(tree.body.pop().value), name, "eval")
+        statements = self._compile(tree, name, "exec")
+        self._flags |= statements.co_flags & _CO_FUTURE_ANNOTATIONS
+        return statements, expression
 
-def _split(source: str, name: str, lines: list[str]) -> tuple[CodeType | None, CodeType | None]:
-    """Compiles the statements and the last expression, both before either runs. A `;` after it makes it a statement."""
-    if len(lines) == 1 and "=" not in source:  # most likely one expression, which needs no syntax tree
-        try:
-            return None, _compile(source, name, "eval")
-        except SyntaxError:
-            pass
-    tree = _compile(source, name, "exec", _ast.PyCF_ONLY_AST)
-    last: Any = tree.body[-1] if tree.body else None
-    is_expression = type(last).__name__ == "Expr"
-    if not is_expression or lines[last.end_lineno - 1].encode()[last.end_col_offset :].lstrip()[:1] == b";":
-        return _compile(tree, name, "exec"), None
-    expression: Any = _ast.Expression(tree.body.pop().value)
-    return _compile(tree, name, "exec"), _compile(expression, name, "eval")
+    def _compile(self, source: Any, name: str, mode: str, flags: int = 0) -> Any:
+        return compile(source, name, mode, flags | self._flags, dont_inherit=True)
 
 
-def _compile(source: Any, name: str, mode: str, flags: int = 0) -> Any:
-    return compile(source, name, mode, flags | _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+def _fork_by_default(context: ModuleType) -> None:
+    """Only a fork has the cells' functions. `set_start_method` works once, so that is left for the user's code."""
+    context._default_context._default_context = context._concrete_contexts["fork"]
 
 
 def _forget_folder_listings() -> None:

@@ -91,7 +91,7 @@ class Interpreter(Resident):
             return self._reply is not None or child.has_ended()
 
         async def stop() -> None:
-            child.signal(signal.SIGINT)
+            child.signal(worker.STOP)
             await family.end(child, spare_root=True)
             for _ in range(_INTERRUPTS):
                 await loop.Wait(finished, monotonic() + _INTERRUPT_INTERVAL)

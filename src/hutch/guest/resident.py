@@ -67,7 +67,8 @@ class Resident:
     async def run(self, channel: Channel, code: str, timeout: float, keep: int, has_stdin: bool) -> object:
         call = Call(channel, timeout, keep, has_stdin)
         if not await self.lock.acquire(channel.is_closed, call.deadline):
-            return 1, TIMED_OUT | NEVER_RAN, 0, "", [], [], []
+            call.flags |= TIMED_OUT | NEVER_RAN
+            return await call.outcome(1)
         try:
             if self.child and self.child.has_ended():
                 call.flags |= REPLACED
@@ -86,9 +87,7 @@ class Resident:
             folder = "" if channel.closed else self._new_folder()
         finally:
             self.lock.release()
-        # This waits for the caller to read, which must not keep the next call waiting.
-        last_output = await call.output.finish()
-        return status, call.flags, call.number, folder, last_output, value, displays
+        return await call.outcome(status, folder, (value, displays))  # a slow reader must not hold the lock
 
     async def retire(self) -> None:
         """Ends the process on purpose, so that the next call does not report it as lost."""

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 _BASH_FLAGS = ["--norc", "--noprofile", "--noediting", "+H", "+o", "history"]
 _PATIENCE = 1.0
 _PROBE_INTERVAL = 0.05
+_SUBSTITUTION_PATIENCE = 0.25
 
 # A trap runs between commands. A SIGINT sent from outside would be ignored if a child was running and survived it.
 _PRELUDE = r"""
@@ -126,6 +127,8 @@ class Shell(Resident):
 
     def _probe(self, save: bool = True) -> str:
         report = f'{self._builtin} echo "hutch:{self._requests}:${{__hutch_last-$?}}:$-"'
+        if self._is_bash:  # one that cannot redirect, after `set -r` or `ulimit -n 8`, could never run another command
+            report += " 13>|/dev/null || \\builtin exit"
         # Saving comes second, so that it overlaps with the reply's way to the host.
         self._is_settled = not save
         return f"\n{report}; \\unset __hutch_last; {self._save if save else ':'}\n"
@@ -157,7 +160,11 @@ class Shell(Resident):
             f"{command} <{stdin} >|{stdout} 2>|{stderr}"
         )
         await call.run(
-            family, child, lambda: self._status is not None or child.has_ended(), lambda: self._stop(child, family)
+            family,
+            child,
+            finished=lambda: self._status is not None or child.has_ended(),
+            stop=lambda: self._stop(child, family),
+            linger=_SUBSTITUTION_PATIENCE if ">(" in code else 0,  # the shell does not wait for `>(tee log)`
         )
         self._last_status = self._status or 0
         return None if self._status is None else (self._status, [], [])

@@ -43,8 +43,7 @@ INTERRUPTED = 16
 MOVED = 32  # its folder had been removed from outside, so it went back to the top one
 
 OUTCOME = (int, int, int, str, [(int, bytes)], [str], [[(str, bytes)]])
-"""The exit status, the bits above, the call's number, the folder that it ended in if that is news, the last of its
-output by stream, and Python's value and displays. So one frame is the whole answer to most calls."""
+"""The reply to a run of code. `hutch.stream.outcome` names its fields."""
 
 MAX_PAYLOAD = 256 * 1024
 MAX_REQUEST = 64 * 1024 * 1024

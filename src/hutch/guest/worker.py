@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 WAKE = b"w"
 STAY = b"s"
 
+STOP: int = getattr(signal, "SIGRTMIN", signal.SIGINT)
+"""Acts as SIGINT, which `os.system` ignores: the cell would go on to its next line."""
+
 _OUT_OF_THE_WAY = 200
 _FIONREAD = 0x541B if sys.platform == "linux" else 0x4004667F
 _ORDER_PATIENCE = 0.05
@@ -67,6 +70,7 @@ class Worker:
         self._folder = ""
         self._flush_c: Any = None
         self._open_streams()
+        signal.signal(STOP, _interrupt)
         signal.signal(signal.SIGINT, _ignore)
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -178,6 +182,11 @@ class Worker:
             self.step_back(workspace)
         self._pid = os.getpid()
         return self._pid if revived else not_kept
+
+
+def _interrupt(_: int, frame: object) -> None:
+    if callable(handler := signal.getsignal(signal.SIGINT)):
+        handler(signal.SIGINT, frame)
 
 
 def _ignore(*_: object) -> None:

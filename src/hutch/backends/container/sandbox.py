@@ -54,8 +54,9 @@ class ContainerSandbox(Sandbox):
             raise OptionError("scratch cannot be enforced, since /tmp is one of your own folders here.")
         user = None if launch.as_root else arranged.user or launch.image_user
         plan = _furnished(plan, user)
-        self._engine, self._image, self._shortcut = engine, launch.image, Shortcut(token)
-        self._reaper = Reaper(engine, token, arranged.volume, str(self._shortcut.path))
+        self._engine, self._image = engine, launch.image
+        direct = self._shortcut = Shortcut(token) if launch.shortcut else None
+        self._reaper = Reaper(engine, token, arranged.volume, str(direct.path) if direct else "")
         self.name = launch.name or _recognisable(options.name, token)
         self.python = launch.python
         _, *arguments, loader = guest_command(launch.python)
@@ -66,18 +67,18 @@ class ContainerSandbox(Sandbox):
             *_guards(engine, plan),
             *limits.flags(options),
             *arranged.flags,
-            *([self._shortcut.flag] if launch.shortcut else []),
+            *([direct.flag] if direct else []),
             *(f"--entrypoint={launch.python}", launch.image, *arguments, VERSION_CHECK + loader),
         ]
         with ExitStack() as on_failure:
             on_failure.callback(self._reaper.finish, container_is_gone=False)
-            on_failure.callback(self._shortcut.close)
-            if launch.shortcut:
-                self._shortcut.open()
+            if direct:
+                on_failure.callback(direct.close)
+                direct.open()
                 plan.shortcut = shortcut.INSIDE
             super().__init__(argv, plan, env=engine.env, pass_fds=[self._reaper.hold])
             on_failure.callback(self.stop)
-            if launch.shortcut and (connection := self._shortcut.accept()):
+            if direct and (connection := direct.accept()):
                 relayed, self.link = self.link, Link(connection, self._explain)
                 relayed.on_loss = self.link.duplex.close  # the computer ends with the engine's client either way
             if launch.image == options.snapshot:
@@ -116,7 +117,8 @@ class ContainerSandbox(Sandbox):
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(_EXIT_PATIENCE)
         self._reaper.finish(container_is_gone=self.process.returncode == 0)
-        self._shortcut.close()
+        if self._shortcut:
+            self._shortcut.close()
         super().stop()
 
 
