@@ -19,6 +19,11 @@ def test_output_is_in_order_of_arrival(pc):
     assert pc.shell("echo a >&2; sleep 0.1; echo b; sleep 0.1; echo c >&2").output == "a\nb\nc\n"
 
 
+def test_an_error_that_comes_first_is_first_in_a_quick_call(pc):
+    outputs = [pc.shell("echo a >&2; /bin/echo b").output for _ in range(21)]
+    assert outputs.count("a\nb\n") > 10  # a busy machine may keep the guest from seeing which came first
+
+
 @pytest.mark.parametrize("live", [False, True])
 def test_a_flood_keeps_its_ends_in_flat_memory(pc, live):
     pc.start()

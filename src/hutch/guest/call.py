@@ -39,6 +39,7 @@ class Call:
         self._channel = channel
         self._pipes: dict[int, int] = {}
         self._fifos: dict[int, str] = {}
+        self._own_ends: list[int] = []
 
     def open_pipes(self) -> list[int | None]:
         """Returns standard input, output and error for a new process. The caller closes them."""
@@ -59,6 +60,8 @@ class Call:
         stdin, stdout, stderr = os.devnull, f"{prefix}.out", f"{prefix}.err"
         for kind, path in ((wire.DATA, stdout), (wire.STDERR, stderr)):
             reader = open_fifo(path)
+            # The first writer's coming would count as an arrival. And under gVisor, until then a FIFO reads as ended.
+            self._own_ends.append(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
             self._listen(reader, kind)
             self._fifos[reader] = path
         if self._has_stdin:
@@ -112,19 +115,17 @@ class Call:
         def over() -> object:
             return finished() or channel.closed
 
-        # Most calls are over at once. Sleeping through their output lets it go to the host with the reply.
-        await loop.Wait(over, monotonic() + _QUICK_CALL)
+        # Most calls are over at once. Sleeping through their stdout lets it go to the host with the reply.
+        _, stderr = self._pipes
+        await loop.Wait(over, monotonic() + _QUICK_CALL, read=[stderr])
         for fd in loop.arrivals(self._pipes):
-            # No bytes need not mean the end here: the FIFO may not have been opened yet.
-            if data := loop.read_now(fd, wire.MAX_PAYLOAD):
-                self._output.add(self._pipes[fd], data)
+            self._read(fd, wire.MAX_PAYLOAD)
         if not finished():
-            own_ends = self._keep_fifos_open()
             await self._relay(over, self.deadline)
             if not finished():
                 await self._stop(stop)
-            for fd in own_ends:
-                os.close(fd)
+        for fd in self._own_ends:
+            os.close(fd)
         if linger:
             await self._relay(lambda: channel.closed or not self._pipes, monotonic() + linger)
         self._drain()
@@ -147,16 +148,6 @@ class Call:
 
         loop.start(stopping())
         await self._relay(lambda: stopped, loop.NEVER)
-
-    def _keep_fifos_open(self) -> list[int]:
-        """Under gVisor, a FIFO that was used before reads as ended until its next writer opens it."""
-        ends = []
-        for path in self._fifos.values():
-            try:
-                ends.append(os.open(path, os.O_WRONLY | os.O_NONBLOCK))
-            except OSError:  # the code has removed it, so it has opened it too
-                continue
-        return ends
 
     async def _relay(self, over: Callable[[], object], deadline: float) -> None:
         while not over() and monotonic() < deadline:
