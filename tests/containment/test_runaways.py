@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 
 import pytest
 
@@ -35,6 +36,18 @@ def test_what_python_started_past_the_process_limit_makes_room_again(as_each_use
             after = pc.shell("/bin/echo ok | cat | cat")
             assert (after.output, after.notice) == ("ok\n", "")
             assert pc.python("{each.wait() for each in started}").value == status
+
+
+def test_a_runaway_that_outlives_its_call_is_ended_once_nothing_else_can_start(as_each_user):
+    @as_each_user
+    def check():
+        with Computer(backend="local", processes=32, timeout=20) as pc:
+            pc.shell("kept=1; tail -f /dev/null & (read -t 0.5 <> <(:); while :; do sleep 99 & done) &")
+            give_up = time.monotonic() + 30
+            while "had filled the computer" not in pc.shell("/bin/true").notice:
+                assert time.monotonic() < give_up
+                time.sleep(0.3)
+            assert pc.shell("echo $kept | cat; pgrep -c tail; pgrep -c sleep").output == "1\n1\n0\n"
 
 
 @pytest.fixture

@@ -123,6 +123,8 @@ class Call:
             await self._hear(Ending(self._operation, suspect, stderr[-_TAIL:] if status else "", both[-_TAIL:], cwd))
             if _STOPPING_LIMITS & self._notices.keys():
                 await session.ask_guest("guest.end_leftovers", number=outcome.number)
+            if "processes" in self._notices:
+                self._notices |= await session.serve("make_room")
         timed_out = bool(flags & wire.TIMED_OUT)
         return Result(
             stdout=stdout,
@@ -219,7 +221,7 @@ class Call:
             sentences.append(_RESTARTS.get(self._operation, "").format(when))
         if flags & wire.MOVED:
             sentences.append(f"The folder that this was in is gone, so it ran in {self._session.site.options.folder}.")
-        return " ".join([*sentences, *self._notices.values()])
+        return " ".join([*sentences, *dict.fromkeys(self._notices.values())])
 
 
 def _as_input(stdin: Stdin | None) -> bytes | IO[bytes] | None:

@@ -19,15 +19,15 @@ from hutch.core.marks import Marks
 from hutch.core.records import LOSSES, Ending, Info, Mark
 from hutch.errors import BackendUnavailable, ComputerLost, HutchError, ProtocolError, StartError, WorkspaceError
 from hutch.options import Options
-from hutch.stream.link import Channel, Forward
-from hutch.stream.steps import Blocking
+from hutch.stream.link import Channel, Forward, request
+from hutch.stream.steps import Blocking, run
 
 if TYPE_CHECKING:
     from hutch.core.staging import GuestFolder
     from hutch.workspace import LiveWorkspace
 
 _WORKSPACE_SERVICES = ("changes", "diff", "review", "apply", "discard", "undo")
-_SERVICES = ("info", "expose", "checkpoint", "rollback", "forget", "seed")
+_SERVICES = ("info", "expose", "checkpoint", "rollback", "forget", "seed", "make_room")
 _QUIET_SPELL = 0.05
 
 
@@ -181,7 +181,10 @@ class Machine:
                 self._stop(f"The computer was ended to keep {path} hidden after it was replaced")
                 sandbox = self._current()
         # What a background job did meanwhile is no fault of this call.
-        self.pending |= {f"earlier {limit}": notice for limit, notice in sandbox.limits_hit("").items()}
+        hits = sandbox.limits_hit("")
+        self.pending |= {f"earlier {limit}": notice for limit, notice in hits.items()}
+        if "processes" in hits:
+            self.pending |= self.make_room()
         if not self.running:  # a container's stream ends a moment after the container, and that look waited for it
             self.start()
         return self._current()
@@ -245,6 +248,15 @@ class Machine:
             notes=(*sandbox.notes, *(workspace.notes if workspace else ())),
             limits=dict(sandbox.limits),
         )
+
+    def make_room(self) -> dict[str, str]:
+        """Ends background processes that let no call start anything, and gives the notice of it."""
+        if (sandbox := self._sandbox) and self.options.processes:
+            payload = request("crowd.end", size=self.options.processes // 2)
+            with suppress(ComputerLost), sandbox.link.open(payload) as channel:
+                if count := run(channel.reply(int)):
+                    return {"crowd": f"Background processes had filled the computer, so {count} of them were ended."}
+        return {}
 
     def expose(self, port: int) -> int:
         assert self._network

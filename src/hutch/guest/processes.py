@@ -24,7 +24,8 @@ _GUEST = os.getpid()
 _TICKS = os.sysconf("SC_CLK_TCK")
 _load_average = os.open("/proc/loadavg", os.O_RDONLY) if _HAS_PROC else -1
 
-_children: dict[int, Child] = {}
+leaders: dict[int, Child] = {}
+"""The shell, the interpreter, jobs and one-off programs."""
 
 
 class Child:
@@ -33,7 +34,7 @@ class Child:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.status: int | None = None
-        _children[pid] = self
+        leaders[pid] = self
 
     def has_ended(self) -> bool:
         return self.status is not None
@@ -78,8 +79,8 @@ def _reap(wakeups: int) -> None:
             return
         if not pid:
             return
-        if pid in _children:
-            _children.pop(pid).status = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+        if pid in leaders:
+            leaders.pop(pid).status = 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
 def fork(main: Callable[[], object], fds: Sequence[int | None], cwd: str) -> Child:
@@ -179,7 +180,7 @@ class Family:
 
     def members(self, root: int) -> list[int]:
         """The new processes that descend from `root`, also through a parent that has ended."""
-        everyone = table(but=_children)  # each of those leads another call or job, or is the root
+        everyone = table(but=leaders)  # each of those leads another call or job, or is the root
         new = {pid for pid, (_, _, born) in everyone.items() if (born, pid) > self._since and pid != root}
         found = set()
         for pid in new:
@@ -221,9 +222,7 @@ def _marker_of(pid: int) -> str:
 def ours() -> list[int]:
     """Every process that calls and jobs have started, as far as it can be traced."""
     prefix = f"{_GUEST}."
-    return [
-        pid for pid, (_, session, _) in table().items() if session in _children or _marker_of(pid).startswith(prefix)
-    ]
+    return [pid for pid, (_, session, _) in table().items() if session in leaders or _marker_of(pid).startswith(prefix)]
 
 
 def freeze() -> list[int]:
@@ -249,5 +248,5 @@ def thaw(frozen: list[int]) -> None:
 
 def kill_everything() -> None:
     """Leaves nothing behind where the guest is not process 1, whose end would do that."""
-    for pid in [*ours(), *(-leader for leader in _children)]:
+    for pid in [*ours(), *(-leader for leader in leaders)]:
         send_signal(pid, signal.SIGKILL)
