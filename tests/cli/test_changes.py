@@ -93,3 +93,13 @@ def test_keeping_mine_leaves_what_the_user_added_to_a_deleted_folder(folder):
     (folder / "d/new").touch()
     assert hutch("apply", "--keep-mine").returncode == 0
     assert (folder / "d/new").exists()
+
+
+def test_an_empty_path_does_not_stand_for_everything():
+    hutch("run", "touch a")
+    assert hutch("discard", "--path", "").returncode == 2
+    assert "added" in hutch("diff", "--list").stdout
+
+
+def test_a_file_given_in_place_of_a_name_leads_to_the_flag():
+    assert "--path" in hutch("apply", "notes.txt").stderr

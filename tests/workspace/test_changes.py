@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hutch import Computer, HutchError
+from hutch.errors import OptionError
 from hutch.workspace import ConflictError, list_waiting, open_waiting, selection
 from tests.workspace.folders import contents, fill, git, kinds, run
 
@@ -233,3 +234,11 @@ def test_the_command_line_takes_absolute_paths_and_drops_what_it_cannot_list(fol
     shutil.rmtree(folder)
     hutch("discard", waiting.id)
     assert list_waiting(folder) == []
+
+
+def test_what_is_no_path_is_refused_and_nothing_is_lost(pc):
+    pc.shell("touch new")
+    for wrong in "", [""], pc.changes():
+        with pytest.raises(OptionError, match="is not a path"):
+            pc.discard(wrong)
+    assert len(pc.changes()) == 1

@@ -112,6 +112,8 @@ def staged_changes(name: str | None, workdir: str | None) -> Iterator[review.Sta
 
 def _as_listed(staged: review.Staged, paths: review.Paths) -> review.Paths:
     """The paths as the list of changes names them, however they were typed."""
+    if "" in (paths or ()):
+        raise UsageError("The path is empty.")
     workdir = _workdir(staged)
     return [os.path.relpath(p, workdir) if os.path.isabs(p) else os.path.normpath(p) for p in paths or ()] or None
 

@@ -204,7 +204,11 @@ class Workspace:
     def _parse(self, paths: Paths | bool) -> set[str]:
         if isinstance(paths, bool):
             return {""} if paths else set()
-        return set(map(self._stage.layout.parse, [paths] if isinstance(paths, str | os.PathLike) else paths))
+        given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+        for path in given:
+            if not isinstance(path, str | os.PathLike) or path == "":  # An unset variable must not stand for all.
+                raise OptionError(f"{path!r} is not a path.")
+        return set(map(self._stage.layout.parse, given))
 
     def _wanted(self, paths: Paths | None) -> set[str]:
         return self._parse(True if paths is None else paths)
