@@ -69,6 +69,7 @@ def test_run_in_a_running_computer_loads_only_a_client():
         (["run"], "CODE"),
         (["run", "ls", "-l"], "in quotes"),
         (["run", "echo", "hi"], "in quotes"),
+        (["ask", "explain", "ls", "-l"], "in quotes"),
         (["run", "--pyhton", "1"], "Did you mean --python?"),
         (["run", "--ho", "true"], "Did you mean --host?"),
         (["run", "true", "--name"], "--name requires"),

@@ -115,3 +115,9 @@ def test_a_yes_covers_only_the_changes_that_were_listed(folder, tmp_path):
         terminal.answer("Apply these changes?", "n")
         terminal.finish()
     assert list(folder.iterdir()) == []
+
+
+def test_a_mistyped_command_is_no_request_but_a_path_is(scripted):
+    server = scripted("It is empty.")
+    done = hutch(*server.flags, input=b"/dicard notes.txt\n/tmp is full?\n")
+    assert "There is no command /dicard" in done.stderr and done.stdout == "It is empty.\n"

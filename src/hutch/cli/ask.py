@@ -19,6 +19,7 @@ from hutch.workspace import Applied
     switch("--json", "Print the events, one JSON object a line."),
     *COMPUTER,
     words=Words("request", "REQUEST", many=True),
+    hint='Put the request in quotes, as in: hutch ask "what does ls -l do?"',
 )
 def ask(request: tuple[str, ...], **flags: Any) -> None:
     """Give a model one request about the current folder.

@@ -4,6 +4,7 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
+from difflib import get_close_matches
 
 from hutch.cli import review
 from hutch.cli.questions import can_ask, confirm
@@ -80,7 +81,8 @@ class Chat:
         if word.lower() in self._commands:
             self._commands[word.lower()]("".join(rest))
             return True
-        if re.fullmatch(r"/\w*", entered):  # Anything longer may be a request that starts with a path.
+        # Anything else may be a request that starts with a path.
+        if re.fullmatch(r"/\w*", entered) or (word[0] == "/" and get_close_matches(word, self._commands, cutoff=0.8)):
             raise HutchError(f"There is no command {word}. /help lists them.")
         return self._request(entered)
 
