@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from hutch.tools.render import plain
+from hutch.workspace.kinds import BULK
 from hutch.workspace.paths import within
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 MAX_FOLDERS = 100
 MAX_ENTRIES = 5000
 MAX_READ = 256 * 2**10
-_BULK = {".git", ".venv", "venv", "node_modules", "__pycache__"}
+_UNOPENED = BULK | {".git"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Survey:
             for info in sorted(listing, key=lambda info: info.name):
                 path = posixpath.join(folder, info.name)
                 version: object = info.mtime
-                if info.kind == "folder" and info.name not in _BULK:
+                if info.kind == "folder" and info.name not in _UNOPENED:
                     waiting.append(path)
                     version = None
                 elif info.kind == "file" and (info.name in watched or path in watched):

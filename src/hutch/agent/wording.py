@@ -1,5 +1,5 @@
 """What can be told from the English of a request or an answer. These are rules of thumb: they send a reply back or add
-a fact, and never decide what may run."""
+a fact. None is a safeguard: that is left to the sandbox and the approver."""
 
 import re
 
