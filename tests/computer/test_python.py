@@ -75,6 +75,7 @@ def test_pip_shares_packages_with_the_interpreter(pc, tmp_path):
     assert installed.ok, installed.output
     assert pc.python("import tiny; tiny.VALUE").value == "7"
     assert pc.shell("python -c 'import tiny; print(tiny.VALUE)'; tiny").output == "7\ntiny ran\n"
+    assert pc.exec(["bash", "-lc", "python -c 'import tiny'"]).ok
     with pytest.raises(ImportError):
         import tiny  # noqa: F401
 

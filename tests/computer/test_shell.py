@@ -198,6 +198,12 @@ def test_cleaning_up_everything_writable(pc):
     assert pc.python("1").value == "1"
 
 
+@pytest.mark.isolated
+def test_removing_the_top_folder_leaves_a_working_computer(pc):
+    pc.shell('rm -rf "$PWD"')
+    assert pc.python("open('made', 'w').close()").ok and pc.exec(["ls"]).stdout == "made\n"
+
+
 def test_a_long_command_arrives_whole(pc):
     assert pc.shell(f"x='{'é' * 300_000}'; printf %s \"$x\" | wc -c").stdout.strip() == "600000"
 

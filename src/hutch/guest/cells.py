@@ -99,7 +99,8 @@ class Notebook:
         tree = self._compile(source, name, "exec", _ast.PyCF_ONLY_AST)
         last: Any = tree.body[-1] if tree.body else None
         expression = _NOTHING
-        if type(last) is _ast.Expr and lines[last.end_lineno - 1].encode()[last.end_col_offset :].lstrip()[:1] != b";":
+        is_expression: bool = type(last) is _ast.Expr
+        if is_expression and lines[last.end_lineno - 1].encode()[last.end_col_offset :].lstrip()[:1] != b";":
             expression = self._compile(_ast.Expression(tree.body.pop().value), name, "eval")
         statements = self._compile(tree, name, "exec")
         self._flags |= statements.co_flags & _CO_FUTURE_ANNOTATIONS

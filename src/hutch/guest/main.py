@@ -24,14 +24,23 @@ class Guest:
         self._bundle = bundle
         self._private = private
         self._cwd = setup["cwd"]
+        self._can_lose_folder = bool(setup["container"]) and os.getuid() == 0  # elsewhere it cannot be removed
         self._env = {**(os.environ if setup["inherit_env"] else {}), **setup["env"]}
         self._shell = Shell(private, self._cwd, self._env)
         self._parts: dict[str, Any] = {"guest": self, "shell": self._shell}
 
     def find(self, name: str) -> Operation:
+        if self._can_lose_folder:
+            self._keep_folder()
         part, _, operation = name.partition(".")
         found: Operation = getattr(self._part(part), operation)
         return found
+
+    def _keep_folder(self) -> None:
+        try:
+            os.mkdir(self._cwd)
+        except OSError:
+            pass
 
     def _part(self, name: str) -> Any:
         if name not in self._parts:

@@ -98,7 +98,8 @@ def fork(main: Callable[[], object], fds: Sequence[int | None], cwd: str) -> Chi
         os.chdir(cwd)
         main()
     except OSError as error:
-        os.write(2, os.fsencode(f"hutch: {error.filename}: {error.strerror}\n"))
+        about = "" if error.filename is None else f"{error.filename}: "
+        os.write(2, os.fsencode(f"hutch: {about}{error.strerror}\n"))
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
     except Exception:
         sys.excepthook(*sys.exc_info())

@@ -55,8 +55,7 @@ class LocalSandbox(Sandbox):
             layout = _layout(plan, user, packages)
             self._direct_mounts = [mount for mount in layout.mounts if not mount.layers]
             ours, theirs = map(temporary.enter_context, socket.socketpair())
-            accounts = {"/etc/passwd": user.passwd(home()), "/etc/group": user.group()}
-            data = {path: _in_memory(content, temporary) for path, content in accounts.items() if os.path.exists(path)}
+            data = {path: _in_memory(content, temporary) for path, content in _own_settings(user).items()}
             info = _in_memory(b"", temporary)
             layout.build(options.scratch_size if bound_scratch else None, data)
             if plan.hidden and (options.live or options.read):
@@ -187,6 +186,14 @@ def _furnished(plan: Plan, user: identity.User) -> Plan:
         **plan.env,
     }
     return plan
+
+
+def _own_settings(user: identity.User) -> dict[str, bytes]:
+    """What the sandbox has in place of these files of the host's."""
+    files = {"/etc/passwd": user.passwd(home()), "/etc/group": user.group()}
+    if not os.path.islink("/etc/profile"):
+        files["/etc/profile"] = b""  # in a login shell, it would take the sandbox's Python off the PATH
+    return {path: content for path, content in files.items() if os.path.exists(path)}
 
 
 def _layout(plan: Plan, user: identity.User, packages: Path | None) -> Layout:
