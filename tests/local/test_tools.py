@@ -105,3 +105,11 @@ def test_the_hosts_packages_and_figures():
         assert pc.python("1").displays == []
         assert len(pc.python("for n in (1, 2):\n    plt.plot([n]); plt.show()\nplt.plot([3]); plt.gcf()").displays) == 3
         assert len(pc.python("plt.plot([4])").displays) == 1
+
+
+def test_the_ways_of_showing_that_notebooks_have_taught():
+    with Computer(backend="local") as pc:
+        assert pc.python("import PIL.Image; picture = PIL.Image.new('RGB', (2, 2)); picture.save('a.png')").ok
+        assert [forms["image/png"][:4] for forms in pc.python("picture.show()").displays] == [b"\x89PNG"]
+        shown = pc.python("from IPython.display import HTML, Image, display; display(HTML('<b>'), Image('a.png'))")
+        assert (shown.displays, shown.output) == ([{"text/html": "<b>"}, {"image/png": pc.files.read("a.png")}], "")

@@ -33,9 +33,11 @@ _shown_size = 0
 def install() -> None:
     vars(builtins)["display"] = display
     after_import("matplotlib.pyplot", _take_over_pyplot)
+    after_import("IPython.display", lambda module: setattr(module, "display", display))
+    after_import("PIL.ImageShow", lambda module: setattr(module, "show", lambda image, *_, **__: show(image)))
 
 
-def display(*objects: object) -> None:
+def display(*objects: object, **_: object) -> None:
     """Shows each object in its richest form, or prints it if it has none."""
     for thing in objects:
         if not show(thing):
