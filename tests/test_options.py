@@ -29,6 +29,7 @@ from hutch import Computer, HutchError
         ({"timeout": -1}, "positive"),
         ({"timeout": math.nan}, "positive"),
         ({"name": "a\nb"}, "printable"),
+        ({"env": {"A": "é" * 70_000}}, "128 KiB"),
         ({"mount_at": "relative"}, "absolute"),
         ({"network": 5}, "list"),
     ],

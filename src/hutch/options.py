@@ -14,6 +14,7 @@ StrPath = str | os.PathLike[str]
 EMPTY_FOLDER = "/workspace"
 _SIZE = re.compile(r"(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?", re.IGNORECASE)
 _MAX_NAME = 200
+_MAX_VARIABLE = 128 * 1024
 
 
 class Options(NamedTuple):
@@ -190,6 +191,8 @@ def variables(name: str, value: object) -> dict[str, str]:
             raise OptionError(f"{key!r} cannot be the name of an environment variable.")
         if not isinstance(content, str | os.PathLike):  # never show the value: it may be a secret
             raise OptionError(f"{name}[{key!r}] must be text, not {type(content).__name__}.")
+        if len(f"{key}={content}".encode(errors="replace")) >= _MAX_VARIABLE:
+            raise OptionError(f"{name}[{key!r}] is over the {_MAX_VARIABLE >> 10} KiB that a variable may have.")
     return {key: text(f"{name}[{key!r}]", content) for key, content in value.items()}
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from hutch import Computer
+from hutch.errors import OptionError
 
 
 def test_no_variables_no_home_and_a_read_only_system(as_each_user):
@@ -86,6 +87,17 @@ def test_mount_at(tmp_path):
     (tmp_path / "file").write_text("a")
     with Computer(tmp_path, backend="local", mount_at="/srv/app") as pc:
         assert pc.shell(f"pwd; cat file; ls {tmp_path}").stdout == "/srv/app\na"
+
+
+@pytest.mark.parametrize("options", [{"mount_at": "/usr/src/no-such-app"}, {"read": ["/"]}, {"read": ["/dev/null"]}])
+def test_a_place_that_is_the_systems_is_refused_by_name(options):
+    with pytest.raises(OptionError, match=f"{next(iter(options))} cannot"):
+        Computer(backend="local", **options).start()
+
+
+def test_reading_a_folder_that_holds_part_of_the_system():
+    with Computer(backend="local", read=["/sys"]) as pc:
+        assert pc.shell("ls /sys/kernel").ok
 
 
 def test_the_hardware_can_be_inspected():

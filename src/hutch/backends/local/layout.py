@@ -134,7 +134,8 @@ class Layout:
         """The mounts left to the guest, and which of the folders that bubblewrap made are the user's."""
         ends = (*self._scratch, *self._links, *(mount.target for mount in self.mounts))
         made = {folder for end in ends for folder in parents(end) if not within_any(folder, self._covered)}
-        made.update(folder for end in (*SYSTEM, *_HARDWARE) if os.path.isdir(end) for folder in parents(end))
+        above_system = {folder for end in (*SYSTEM, *_HARDWARE) if os.path.isdir(end) for folder in parents(end)}
+        made |= {folder for folder in above_system if not within_any(folder, (each.target for each in self.mounts))}
         sealed = {"/", *(folder for folder in made if not within_any(folder, self._scratch))}
         # Whoever starts the sandbox, its user owns these: some programs distrust a path with a stranger's folder on it.
         owned = {*self._scratch, *made, *sealed}

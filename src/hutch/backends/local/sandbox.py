@@ -24,6 +24,7 @@ from hutch.backends.local.paths import KERNEL, SYSTEM, follow, home, within, wit
 from hutch.backends.local.sockets import bound_sockets
 from hutch.errors import OptionError, StartError
 from hutch.guest import linux, tree
+from hutch.options import Options
 
 _GIT_CONFIG = "/.hutch/etc/gitconfig"
 _GIT_EXCLUDES = "/.hutch/etc/gitignore"
@@ -196,12 +197,21 @@ def _own_settings(user: identity.User) -> dict[str, bytes]:
     return {path: content for path, content in files.items() if os.path.exists(path)}
 
 
+def _check_places(options: Options) -> None:
+    folder = options.folder
+    if any(within(path, folder) for path in _RESERVED) or within_any(folder, ("/proc", "/sys")):
+        raise OptionError(f"The folder cannot be {folder}, which holds the sandbox's system. Choose one inside it.")
+    if within_any(folder, (*SYSTEM, "/dev")) and not (options.workdir and os.path.isdir(folder)):
+        raise OptionError(f"mount_at cannot be {folder}, in the read-only system. Choose one such as /app, or Docker.")
+    for path in map(str, options.read):
+        if path == "/" or (within_any(path, ("/dev", "/proc")) and not within(path, "/dev/shm")):
+            raise OptionError(f"read cannot hold {path}: the sandbox has its own /dev and /proc. Name other folders.")
+
+
 def _layout(plan: Plan, user: identity.User, packages: Path | None) -> Layout:
     options, folder = plan.options, plan.options.folder
     workdir = str(options.workdir) if options.workdir else None
-    if any(within(path, folder) for path in _RESERVED) or within_any(folder, ("/proc", "/sys")):
-        raise OptionError(f"The folder cannot be {folder}, which holds the sandbox's system. Choose one inside it.")
-
+    _check_places(options)
     tools = installs.on_path(workdir)
     python.add_environment(plan, tools.environments)
     tools.update(python.host_installs())
