@@ -145,3 +145,13 @@ def test_slow_looks_at_the_limits_do_not_put_off_the_end_of_a_frozen_computer(mo
         with pytest.raises(ComputerLost, match="did not answer"):
             pc.shell("true", timeout=0.5)
     assert len(looks) <= 4
+
+
+def test_signals_that_the_owner_blocks_still_work_inside(make_computer):
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD, signal.SIGURG, signal.SIGINT})
+    try:
+        pc = make_computer().start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+    assert pc.exec(["true"], timeout=20).ok
+    assert not pc.shell("while :; do :; done", timeout=0.3).restarted

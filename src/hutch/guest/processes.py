@@ -18,7 +18,8 @@ MARKER = "HUTCH_CALL"
 """Set in the environment of each call, so that even a process that has left its parent can be traced to it."""
 GRACE = 0.5
 _POLL = 0.01
-_INHERITED_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE, signal.SIGTERM, signal.SIGXFSZ)
+_IGNORED_SIGNALS = [number for number in range(1, signal.NSIG) if signal.getsignal(number) == signal.SIG_IGN]
+"""By Python, or by whoever started the sandbox."""
 _HAS_PROC = os.path.exists("/proc/self/stat")
 _GUEST = os.getpid()
 _TICKS = os.sysconf("SC_CLK_TCK")
@@ -67,6 +68,7 @@ def reap_from_now_on() -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     # Process 1 gets only the signals that it handles, so that `pkill python` cannot end the guest.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])  # it is inherited from the owner's thread
     loop.watch(reader, _reap)
 
 
@@ -91,7 +93,7 @@ def fork(main: Callable[[], object], fds: Sequence[int | None], cwd: str) -> Chi
     try:
         os.setsid()
         signal.set_wakeup_fd(-1)
-        for number in (signal.SIGCHLD, *_INHERITED_SIGNALS):
+        for number in (signal.SIGCHLD, *_IGNORED_SIGNALS):
             signal.signal(number, signal.SIG_DFL)
         _renumber([0 if fd is None else fd for fd in fds])
         _volunteer_for_oom()
