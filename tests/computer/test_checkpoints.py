@@ -63,6 +63,12 @@ def test_a_file_that_a_library_closes_in_forks(pc):
     assert pc.python("cache.closed").value == "True"
 
 
+def test_the_event_loop_gets_new_threads(pc):
+    pc.python("import asyncio; await asyncio.to_thread(int)")
+    pc.rollback(pc.checkpoint())
+    assert pc.python("await asyncio.to_thread(int, '4')", timeout=20).value == "4"
+
+
 def test_a_mark_says_what_it_cannot_keep(pc):
     pc.python("import threading, time; threading.Thread(target=time.sleep, args=[99], daemon=True).start()")
     pc.spawn("sleep 99")

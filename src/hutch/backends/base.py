@@ -149,7 +149,7 @@ class Sandbox:
         return False
 
     def refresh(self) -> None:
-        """Makes overlays show what the user has changed on the host. Called before each operation."""
+        """Makes overlays show what the user has changed on the host."""
 
     def mask(self, path: Path) -> bool:
         """Hides one of `plan.hidden` again after the host has replaced it. A sandbox that cannot is started anew."""

@@ -89,6 +89,13 @@ class Notebook:
             elif not task.cancelled():
                 task.exception()
 
+    def replace_threads(self) -> None:
+        """A fork has none, and `asyncio.to_thread` would wait for the old ones."""
+        if self._event_loop:
+            from concurrent.futures import ThreadPoolExecutor
+
+            self._event_loop.set_default_executor(ThreadPoolExecutor())
+
     def _split(self, source: str, name: str, lines: list[str]) -> tuple[CodeType, CodeType]:
         """Compiles the statements and the last expression before either runs. A `;` after it makes it a statement."""
         if len(lines) == 1 and "=" not in source:  # most likely one expression, which needs no syntax tree

@@ -180,8 +180,11 @@ class Worker:
             return str(error)
         finally:
             self.step_back(workspace)
+        if not revived:
+            return not_kept
+        self._notebook.replace_threads()
         self._pid = os.getpid()
-        return self._pid if revived else not_kept
+        return self._pid
 
 
 def _interrupt(_: int, frame: object) -> None:
