@@ -76,6 +76,7 @@ def test_a_path_to_hide_that_is_not_there_is_refused(folder):
     (folder / "key").write_text("secret")
     done = hutch("run", "-C", folder.name, "--hide", f"{folder.name}/key", "cat key", cwd=folder.parent)
     assert done.returncode == 2 and f"no such path in {folder}" in done.stderr
+    assert hutch("run", "--hide", "/bin/sh", "true").returncode == 2  # Only the folder and --read paths are masked.
     assert "denied" in hutch("run", "--hide", "key", "--hide", "*.pem", "cat key").stderr
 
 

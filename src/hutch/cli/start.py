@@ -118,9 +118,14 @@ def _as_option(key: str, value: Any) -> tuple[str, Any]:
 
 def _check_hidden(paths: Iterable[str], roots: list[str]) -> None:
     """A slip in a path would leave the secret in plain sight. A glob, like a setting, may well match nothing."""
+
+    def holds(root: str, path: str) -> bool:
+        top = Path(root).expanduser().resolve()
+        place = top / os.path.expanduser(path)
+        return place.exists() and top in place.resolve().parents
+
     for path in paths:
-        places = (os.path.join(os.path.expanduser(root), os.path.expanduser(path)) for root in roots)
-        if not ({*path} & {*"*?["} or any(map(os.path.lexists, places))):
+        if set(path).isdisjoint("*?[") and not any(holds(root, path) for root in roots):
             raise UsageError(f"--hide {path}: there is no such path in {' or '.join(roots)}.")
 
 
