@@ -87,6 +87,9 @@ class AsyncComputer(BaseComputer):
     async def jobs(self) -> list[AsyncJob]:
         return [AsyncJob(handle) for handle in await run_async(jobs.listing(self._session))]
 
+    async def notice(self) -> str:
+        return await run_async(state.notice(self._session))
+
     async def expose(self, port: int) -> int:
         return await run_async(state.expose(self._session, port))
 

@@ -171,6 +171,10 @@ class Computer(BaseComputer):
     def jobs(self) -> list[Job]:
         return [Job(handle) for handle in run(jobs.listing(self._session))]
 
+    def notice(self) -> str:
+        """Takes what the next `Result.notice` would say of earlier events, for those who use only files or jobs."""
+        return run(state.notice(self._session))
+
     def expose(self, port: int) -> int:
         """Brings a port of the sandbox to the host's loopback, and returns its number there."""
         return run(state.expose(self._session, port))

@@ -25,3 +25,9 @@ def test_images_that_fit_stay_in_order_and_one_that_cannot_be_shrunk_is_named(bo
     fitted = fit_images(whole, box.computer, 15_000)
     assert fitted.images == (first, last)
     assert fitted.status == "exit status 0. Image 2 was left out: make one of under 8 KB"
+
+
+def test_a_figure_is_never_more_than_a_models_api_takes(box):
+    box.computer.python(NOISE)
+    [image] = box.call("python", {"code": "PIL.Image.open('a.png')"}).images
+    assert len(image.data) <= MAX_IMAGE

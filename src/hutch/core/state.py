@@ -3,9 +3,15 @@
 from typing import Literal
 
 from hutch.core import transfer
-from hutch.core.records import Mark
+from hutch.core.records import Ending, Mark
 from hutch.core.session import Session
 from hutch.errors import OptionError
+
+
+async def notice(session: Session) -> str:
+    if not (session.site.running and session.site.has_news):
+        return ""
+    return " ".join(dict.fromkeys((await session.site.news(Ending("", False, "", "", ""))).values()))
 
 
 async def expose(session: Session, port: int) -> int:

@@ -91,6 +91,12 @@ class Outcome:
         """What a model reads. It is never empty, because some APIs refuse that."""
         return "\n".join(filter(None, [self.output, self.status and f"[{self.status}]"])) or "[no output]"
 
+    def noting(self, note: str) -> Outcome:
+        """The outcome with one more sentence in its status."""
+        if not note:
+            return self
+        return replace(self, status=f"{self.status.removesuffix('.')}. {note}" if self.status else note)
+
 
 class Tool(BaseModel):
     """A tool is a class: its docstring is the description, and its fields are the arguments."""

@@ -44,7 +44,7 @@ def fit_images(outcome: Outcome, computer: Computer, room: int = MAX_IMAGE) -> O
                 del fitted[at]
                 notes.append(f"Image {at + 1} was left out: make one of under {share // 1000} KB")
         room -= len(fitted[at].data) if at in fitted else 0
-    return replace(outcome, status=". ".join(filter(None, [outcome.status, *notes])), images=tuple(fitted.values()))
+    return replace(outcome, images=tuple(fitted.values())).noting(". ".join(notes))
 
 
 def _shrink(image: Image, computer: Computer, size: int) -> Image | None:

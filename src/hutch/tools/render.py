@@ -66,6 +66,4 @@ def outcome_of(result: Result) -> Outcome:
     status = "timed out" if result.timed_out else f"exit status {result.exit_code}"
     if not output and not images:
         status += ", no output"
-    if result.notice:
-        status += f". {result.notice}"
-    return Outcome(status, output, result.ok, tuple(images), result)
+    return Outcome(status, output, result.ok, tuple(images), result).noting(result.notice)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hutch.errors import HutchError, StartError
 from hutch.tools import code, files, jobs, recall
 from hutch.tools.base import Call, OnOutput, Outcome, Tool, ToolError
+from hutch.tools.images import fit_images
 from hutch.tools.memory import TaskMemory
 from hutch.tools.render import shorten
 
@@ -64,7 +65,7 @@ class Toolbox:
             tool = self.check(Call.parse(name, arguments))
         except ToolError as error:
             return Outcome(str(error), ok=False)
-        return self.present(tool, self.run(tool, on_output))
+        return self.present(tool, fit_images(self.run(tool, on_output), self.computer))
 
     def check(self, call: Call) -> Tool:
         if call.tool not in self.tools:
@@ -74,13 +75,14 @@ class Toolbox:
     def run(self, tool: Tool, on_output: OnOutput | None = None) -> Outcome:
         """The whole outcome, which `present` makes fit for a model."""
         try:
-            return tool.run(self, on_output)
+            outcome = tool.run(self, on_output)
         except StartError:
             raise  # only the user can mend that
-        except (HutchError, OSError) as error:
-            if isinstance(error, OSError) and error.filename:
-                return Outcome(f"{error.strerror}: {error.filename}", ok=False)
-            return Outcome(str(error), ok=False)
+        except HutchError as error:
+            outcome = Outcome(str(error), ok=False)
+        except OSError as error:
+            outcome = Outcome(f"{error.strerror}: {error.filename}" if error.filename else str(error), ok=False)
+        return outcome.noting(self.computer.notice())
 
     def present(self, tool: Tool, outcome: Outcome) -> Outcome:
         """Store the output, and leave in the outcome only what the model may read."""

@@ -22,10 +22,13 @@ from hutch.servers.ticking import ticking
 from hutch.stream.threads import in_thread
 from hutch.tools import Call, Outcome, Tool, Toolbox
 from hutch.tools.code import CodeTool
+from hutch.tools.images import fit_images
 from hutch.tools.render import plain
 from hutch.tools.toolbox import SHOWN, TOOLS
 
 HEARTBEAT = 5.0
+_ROOM_FOR_IMAGES = 600_000
+"""In base64 and with the text, that is under 1 MiB, which is the most that some clients take."""
 _RUNS_CODE = {"shell", "python", "start_job", "write_job"}
 
 
@@ -113,6 +116,8 @@ async def _run(tool: Tool, computer: Computer, on_output: Callable[[str, str], N
         outcome = await tool.run_async(AsyncComputer.of(computer), on_output)
     else:
         outcome = await in_thread(partial(box().run, tool, on_output))
+    if outcome.images:
+        outcome = await in_thread(partial(fit_images, outcome, computer, _ROOM_FOR_IMAGES))
     # A model learns an output's id only when the output is cut, so no other is worth storing.
     return await in_thread(partial(box().present, tool, outcome)) if len(outcome.output) > SHOWN else outcome
 
