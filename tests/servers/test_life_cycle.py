@@ -2,12 +2,14 @@
 
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
 from hutch import Computer
 from hutch.core import named
+from hutch.core.records import NamedComputer
+from hutch.servers.fleet import Fleet
 from tests.helpers import eventually
 from tests.servers.server import Server, events_of
 
@@ -96,3 +98,9 @@ def test_an_idle_conversation_makes_room_and_is_told_what_it_lost(hutch_home):
         eventually(lambda: not named.running())
         message = server.execute(1, "echo a=$a.").json()["message"]
         assert "a=." in message and "gone" in message
+
+
+def test_a_computer_that_ends_as_it_is_attached_still_gets_the_operators_options(monkeypatch):
+    with closing(Fleet({"backend": "local", "env": {"A": "1"}}, [], 2, print)) as fleet:
+        monkeypatch.setattr(fleet, "running", lambda but: [NamedComputer("served-a", "local", None, 0)])
+        assert fleet.ensure("served-a").shell("echo $A").stdout == "1\n"

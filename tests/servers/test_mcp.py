@@ -8,6 +8,7 @@ import signal
 import subprocess
 from contextlib import asynccontextmanager
 from pathlib import Path
+from unittest import mock
 
 import anyio
 import httpx2
@@ -245,6 +246,25 @@ async def test_a_computer_with_a_folder_of_its_own_has_the_tools_for_its_changes
         assert "+new" in await say(client, "diff")
         await say(client, "request_apply")
     assert (folder / "a.txt").exists()
+
+
+async def test_a_computer_that_has_ended_comes_back_where_its_changes_wait_and_any_tool_says_so(server, root):
+    (folder := root / "come-back").mkdir()
+    server.shell(server.create(name="back", workdir=str(folder)), "echo waits > a.txt")
+    with mock.patch.dict(os.environ, HUTCH_HOME=str(server.home)), Computer(name="served-back") as pc:
+        os.kill(pc._session.site._keeper, signal.SIGTERM)
+    eventually(lambda: server.http.get("/v1/computers/back").status_code == 404)
+    async with on_http(f"{server.url}/mcp/back") as client:
+        read = await say(client, "read_file", path="a.txt")
+        assert read.startswith("waits\n") and "this is a new one" in read
+        assert await say(client, "shell", command="pwd") == f"{folder}\n[exit status 0]"
+
+
+async def test_large_figures_reach_a_client_that_takes_only_1_mib(server):
+    noise = "PIL.Image.frombytes('RGB', (900, 900), os.urandom(3 * 900 * 900))"
+    async with on_http(f"{server.url}/mcp") as client:
+        drawn = await client.call_tool("python", {"code": f"import os, PIL.Image; display({noise}, {noise})"})
+    assert [base64.b64decode(image.data)[:2] for image in drawn.content[1:]] == [b"\xff\xd8"] * 2
 
 
 async def test_a_session_needs_no_sticky_routing(server):

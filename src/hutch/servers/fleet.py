@@ -18,7 +18,7 @@ from hutch.core import named
 from hutch.core.records import NamedComputer
 from hutch.errors import HutchError, OptionError
 from hutch.integrations import etendo
-from hutch.workspace import hidden_paths
+from hutch.workspace import hidden_paths, list_waiting
 
 PREFIX = "served-"
 """Keeps the names that clients choose apart from the operator's own computers."""
@@ -81,15 +81,23 @@ class Fleet:
         self._insist_on(name)
         return self._attach(Computer(**self._common_options(), name=name))
 
-    def ensure(self, name: str) -> Computer:
-        """The computer of this name, started with the operator's options if it is not running."""
+    def ensure(self, name: str, resume: bool = False) -> Computer:
+        """The computer of this name, started with the operator's options if it is not running.
+
+        With `resume`, one that a client had given a folder comes back there if its changes wait.
+        """
         if computer := self.at_hand(name):
             return computer
         with self._room_for(name) as is_running:
-            options = self._common_options() if is_running else self._options()
+            own = self._last_folder_options(name) if resume and not is_running else {}
             if self.info.backend == "local" and name.startswith(etendo.PREFIX):
-                options["backend"] = etendo.LocalWithRoots(self.roots)
-            return self._attach(Computer(**options, name=name))
+                own["backend"] = etendo.LocalWithRoots(self.roots)
+            try:  # even one that runs may end at any moment, and would be started again with only what is given here
+                return self._attach(Computer(**self._options(**own), name=name))
+            except Mismatch:
+                if not is_running:
+                    raise
+            return self._attach(Computer(**self._common_options(), name=name))
 
     def create(self, name: str, workdir: str | None = None, env: Mapping[str, str] | None = None) -> Computer:
         """Starts a computer as a client wishes. If it runs already, it must be such a one."""
@@ -176,6 +184,12 @@ class Fleet:
 
     def _root_of(self, path: Path) -> Path | None:
         return next((root for root in self.roots if path.is_relative_to(root)), None)
+
+    def _last_folder_options(self, name: str) -> dict[str, Any]:
+        for waiting in list_waiting() if self.roots else ():
+            if waiting.name == name and waiting.workdir.is_dir() and self._root_of(waiting.workdir):
+                return self._folder_options(str(waiting.workdir))
+        return {}
 
     def _folder_options(self, workdir: str) -> dict[str, Any]:
         folder = Path(os.path.realpath(workdir))

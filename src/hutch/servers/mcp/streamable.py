@@ -85,8 +85,9 @@ class Endpoint:
 
     async def _computer_of(self, ctx: Context) -> Computer:
         assert ctx.request
-        if name := ctx.request.path_params.get("name") or ctx.request.headers.get(SESSION):
-            return self._fleet.at_hand(PREFIX + name) or await in_thread(partial(self._fleet.ensure, PREFIX + name))
+        chosen, fleet = ctx.request.path_params.get("name"), self._fleet
+        if name := chosen or ctx.request.headers.get(SESSION):
+            return fleet.at_hand(PREFIX + name) or await in_thread(partial(fleet.ensure, PREFIX + name, bool(chosen)))
         raise MCPError(types.INVALID_REQUEST, "Send the Mcp-Session-Id that initialize gave, or use /mcp/NAME.")
 
     async def _allow_cancelling(self, ctx: Context, call_next: CallNext) -> HandlerResult:
