@@ -20,4 +20,5 @@ def test_one_pod_installs_for_all_and_none_sees_the_index(make_computer, tmp_pat
         assert not computers[0].shell(f"curl http://127.0.0.1:{index.port}").ok
     assert values == ["7", "7"] and said.count("Successfully installed tiny-1.0") == 1
     assert computers[0].shell("tiny; env | grep SECRET; grep -r SECRET ~ /tmp").stdout == "tiny ran\n"
+    assert computers[0].exec(["bash", "--login", "-c", "tiny"]).stdout == "tiny ran\n"
     assert len(objects("jobs")) == 2

@@ -7,6 +7,7 @@ from hutch.backends import load
 from hutch.backends.kubernetes import KubernetesBackend, manifest, reasons, record
 from hutch.errors import BackendUnavailable, OptionError
 from hutch.options import Options
+from hutch.servers.mcp import stdio
 
 
 def pod_for(backend, **options):
@@ -14,12 +15,13 @@ def pod_for(backend, **options):
 
 
 def test_options_and_the_template_reach_the_pod():
+    twice = [{"name": "data", "mountPath": "/in"}, {"name": "data", "mountPath": "/out"}]
     template = {
         "metadata": {"labels": {"team": "evals"}},
         "spec": {
             "tolerations": [{"key": "gpu", "operator": "Exists"}],
             "initContainers": [{"name": "fetch", "image": "any"}],
-            "containers": [{"name": "computer", "volumeMounts": [{"name": "data", "mountPath": "/data"}]}],
+            "containers": [{"name": "computer", "volumeMounts": twice}],
         },
     }
     backend = KubernetesBackend(
@@ -35,7 +37,7 @@ def test_options_and_the_template_reach_the_pod():
     }
     assert (spec["runtimeClassName"], spec["nodeSelector"], computer["image"]) == ("gvisor", {"pool": "a"}, "mine:1")
     assert (spec["imagePullSecrets"], spec["tolerations"]) == ([{"name": "key"}], template["spec"]["tolerations"])
-    assert [mount["name"] for mount in computer["volumeMounts"]] == ["folder", "home", "scratch", "data"]
+    assert [mount["name"] for mount in computer["volumeMounts"]] == ["folder", "home", "scratch", "data", "data"]
     assert [container["name"] for container in spec["initContainers"]] == ["folder", "fetch", "network-off"]
 
 
@@ -117,3 +119,11 @@ def test_a_job_holds_no_credentials_but_can_tell_them_apart():
 def test_a_pull_that_the_kubelet_only_put_off_is_waited_for(message, is_hopeless):
     container = {"name": "computer", "state": {"waiting": {"reason": "ErrImagePull", "message": message}}}
     assert bool(reasons.ending({"metadata": {}, "status": {"containerStatuses": [container]}})) == is_hopeless
+
+
+def test_mcp_servers_on_two_machines_do_not_take_each_others_computer(tmp_path, monkeypatch):
+    names = set()
+    for machine in "ab":
+        monkeypatch.setenv("HUTCH_HOME", str(tmp_path / machine))
+        names.add(stdio._claim_name({"backend": "kubernetes", "workdir": "/home/ubuntu/app"}))
+    assert len(names) == 2

@@ -171,13 +171,10 @@ def _merged(ours: Any, theirs: Any, key: str = "") -> Any:
     if isinstance(ours, Mapping) and isinstance(theirs, Mapping):
         return {**ours, **{key: _merged(ours.get(key), value, key) for key, value in theirs.items()}}
     if isinstance(ours, list) and isinstance(theirs, list | tuple):
-        if not all(map(_has_name, [*ours, *theirs])):
+        name = "mountPath" if key == "volumeMounts" else "name"  # one volume may be mounted twice
+        if not all(isinstance(item, Mapping) and isinstance(item.get(name), str) for item in [*ours, *theirs]):
             return list(theirs)
-        return list(_merged({item["name"]: item for item in ours}, {item["name"]: item for item in theirs}).values())
+        return list(_merged({item[name]: item for item in ours}, {item[name]: item for item in theirs}).values())
     if isinstance(ours, list | Mapping):
         raise OptionError(f"In pod_template, {key} must be a {'list' if isinstance(ours, list) else 'mapping'}.")
     return theirs
-
-
-def _has_name(item: object) -> bool:
-    return isinstance(item, Mapping) and isinstance(item.get("name"), str)

@@ -23,6 +23,8 @@ from hutch.stream.steps import run
 _KUBECTL_FAILED = re.compile(r"^(error|unable to|the connection)", re.IGNORECASE | re.MULTILINE)
 _QUICK_STREAM = {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false", "GOMAXPROCS": "1"}
 """The API server passes SPDY on as it is, but translates WebSockets. And one thread has no other to wake."""
+_PROFILE = {f"{manifest.HOME}/.profile": (0o644, b'PATH="$HOME/.local/bin:$PATH"\n')}
+"""An image's /etc/profile sets a login shell's PATH, without the programs that pip has installed."""
 _CUT = "The stream to the computer was cut, and this call was stopped. The next one reconnects."
 _OUT_OF_REACH = f"The computer's pod ended while the cluster was out of reach for over {pod.GRACE:g} s"
 
@@ -38,7 +40,7 @@ class PodSandbox(Sandbox):
         self._ending: str | None = None
         self._cut_at = 0.0
         env = {"PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_DISABLE_PIP_VERSION_CHECK": "1", **plan.env}
-        plan = replace(plan, env=env, pod={"home": manifest.HOME, "offline": is_sealed})
+        plan = replace(plan, env=env, files=_PROFILE | plan.files, pod={"home": manifest.HOME, "offline": is_sealed})
         try:
             super().__init__(self._argv, plan, env=job.kubectl.env)
         except GuestFailed as error:

@@ -48,7 +48,7 @@ def _computer(options: dict[str, Any]) -> Iterator[Computer]:
             yield computer
         return
     # With a name, `hutch apply` reaches it while the client is open.
-    computer = Computer(**options, name=_claim_name(options.get("workdir", "")), lasting=False)
+    computer = Computer(**options, name=_claim_name(options), lasting=False)
     computer.destroy()  # what an earlier client left under this name is no concern of this one
     try:
         yield computer
@@ -56,8 +56,13 @@ def _computer(options: dict[str, Any]) -> Iterator[Computer]:
         computer.destroy()
 
 
-def _claim_name(workdir: str) -> str:
+def _claim_name(options: dict[str, Any]) -> str:
     """The folder's first name that no other client has, so that a client's next start finds its waiting changes."""
-    digest = hashlib.sha256(os.fsencode(workdir)).hexdigest()[:6]
+    place = options.get("workdir", "")
+    if options.get("backend") == "kubernetes":  # other machines share its names, and may have a folder at this path
+        from hutch.backends.kubernetes.record import this_machine
+
+        place += this_machine()
+    digest = hashlib.sha256(os.fsencode(place)).hexdigest()[:8]
     names = (f"mcp-{digest}-{number}" for number in itertools.count(1))
     return next(name for name in names if named.try_lock(state_dir("mcp") / name) is not None)  # held until exit
