@@ -5,16 +5,24 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from typing import Any, Self, TypeVar
+from contextlib import suppress
+from time import monotonic
+from typing import Any, NamedTuple, Self, TypeVar
 
 from hutch.computer import Computer
 from hutch.errors import HutchError, OptionError
+from hutch.stream.steps import INTERRUPT
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 _MAX_STARTING = 32
 _HEAD_START = 0.02
+
+
+class _Start(NamedTuple):
+    ordered_at: float
+    interrupt: threading.Event
 
 
 class Pool:
@@ -31,9 +39,9 @@ class Pool:
         self.size = size
         self._options = options
         self._lock = threading.Lock()
-        self._closed = threading.Event()
+        self._closed = False
         self._starters = ThreadPoolExecutor(min(size, _MAX_STARTING), "hutch pool")
-        self._stock: list[Future[Computer]] = []
+        self._stock: dict[Future[Computer], _Start] = {}
         self._made: weakref.WeakSet[Computer] = weakref.WeakSet()
 
     def __enter__(self) -> Self:
@@ -54,17 +62,21 @@ class Pool:
 
     def take(self) -> Computer:
         """A computer that nobody has used. If none is ready, this waits for the first that is."""
+        asked_at = monotonic()
         while True:
             with self._lock:
                 self._fill(0)
-                ready = next((coming for coming in self._stock if coming.done()), None)
+                done = [coming for coming in self._stock if coming.done()]
+                ready = min(done, key=lambda coming: coming.exception() is not None, default=None)
                 if ready:
-                    self._stock.remove(ready)
+                    start = self._stock.pop(ready)
                     # While others are ready, let the taker's first call go before the work of starting a new one.
-                    self._fill(_HEAD_START if any(coming.done() for coming in self._stock) else 0)
+                    self._fill(_HEAD_START if len(done) > 1 else 0)
                 stock = list(self._stock)
             if ready is None:
                 wait(stock, timeout=1, return_when=FIRST_COMPLETED)
+            elif ready.exception() and start.ordered_at < asked_at:
+                continue  # what it lacked, such as room in a cluster, may have been freed since
             elif (computer := ready.result()).running:
                 return computer
             else:
@@ -114,23 +126,28 @@ class Pool:
     def close(self) -> None:
         """Ends every computer of the pool, also those that were taken."""
         with self._lock:
-            self._closed.set()
+            self._closed = True
+            for start in self._stock.values():
+                start.interrupt.set()
             self._stock.clear()
         self._starters.shutdown(cancel_futures=True)
         with ThreadPoolExecutor(_MAX_STARTING) as closers:
             list(closers.map(Computer.close, list(self._made)))
 
     def _fill(self, delay: float) -> None:
-        if self._closed.is_set():
+        if self._closed:
             raise HutchError("This pool is closed.")
         while len(self._stock) < self.size:
-            self._stock.append(self._starters.submit(self._start, delay))
+            start = _Start(monotonic(), threading.Event())
+            self._stock[self._starters.submit(self._start, delay, start.interrupt)] = start
 
-    def _start(self, delay: float) -> Computer:
+    def _start(self, delay: float, interrupt: threading.Event) -> Computer:
         computer = Computer(**self._options)
-        if not self._closed.wait(delay):
+        if not interrupt.wait(delay):
             with self._lock:
                 self._made.add(computer)
-            computer.shell(":")
-            computer.python("None")
+            INTERRUPT.set(interrupt)
+            with suppress(KeyboardInterrupt):
+                computer.shell(":")
+                computer.python("None")
         return computer

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hutch import HutchError, Pool
+from hutch.backends.local import LocalBackend
+from hutch.errors import StartError
 
 
 def test_each_computer_is_fresh_and_handed_out_once(backend_options):
@@ -54,3 +56,22 @@ def test_map_refuses_a_coroutine_function():
 
     with pytest.raises(HutchError, match="plain function"):
         Pool().map(work, [1])
+
+
+def test_a_start_that_failed_in_the_background_spoils_no_later_item():
+    room, refused = threading.Semaphore(1), threading.Event()
+
+    class WithQuota(LocalBackend):
+        def start(self, plan):
+            if not room.acquire(blocking=False):
+                refused.set()
+                raise StartError("no room")
+            return super().start(plan)
+
+    with Pool(size=1, backend=WithQuota()) as pool:
+        with pool.take():
+            assert refused.wait(30)
+        room.release()
+        assert pool.take().shell("true").ok
+        with pytest.raises(StartError, match="no room"):
+            pool.take()

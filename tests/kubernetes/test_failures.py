@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from hutch import Pool
 from hutch.backends.kubernetes import KubernetesBackend
 from hutch.errors import ComputerLost, StartError
 from tests.cluster import kubectl
@@ -57,6 +58,14 @@ def test_a_spent_quota(refusal, namespace):
     kubectl("create", "quota", "spent", "--hard=pods=0", "-n", namespace)
     eventually(lambda: "used" in kubectl("get", "quota", "spent", "-n", namespace, "-o", "json"))
     assert "exceeded quota: spent" in refusal()
+
+
+def test_closing_a_pool_does_not_wait_for_a_pod_that_is_queued(namespace, objects):
+    with Pool(size=1, backend=KubernetesBackend(namespace=namespace, queue_timeout=600, start_timeout=600)) as pool:
+        kubectl("create", "quota", "spent", "--hard=pods=0", "-n", namespace)
+        taken = pool.take()
+        eventually(lambda: len(objects("jobs")) == 2, 60)
+    assert not taken.running and objects("jobs") == []
 
 
 def test_a_missing_permission(make_computer, namespace, objects, tmp_path, monkeypatch):

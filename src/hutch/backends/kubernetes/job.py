@@ -10,6 +10,7 @@ from hutch.backends.kubernetes import manifest, reasons
 from hutch.backends.kubernetes.kubectl import PATIENCE, ClusterError, Kubectl, Object
 from hutch.backends.kubernetes.settings import Settings
 from hutch.errors import StartError
+from hutch.stream.steps import INTERRUPT
 
 POLL = 0.25
 _STATUS_LAG = 5.0
@@ -51,6 +52,9 @@ class Job:
         while not (self.pod and is_ready(self.pod)):
             with self.kubectl.watching("pods", self._selector) as versions:
                 for version in versions:
+                    if (interrupt := INTERRUPT.get()) and interrupt.is_set():
+                        interrupt.clear()  # cleaning up takes steps too
+                        raise KeyboardInterrupt
                     self.pod, waited = version or self.pod, time.monotonic() - self._began
                     if version and (why := reasons.ending(version)):
                         raise StartError(f"The computer's pod {why}.")
