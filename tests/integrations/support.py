@@ -21,6 +21,7 @@ USER guest
 
 # The name keeps clear of `backend`, which is a fixture in Pydantic AI's suite.
 on_each_backend = pytest.mark.parametrize("hutch_backend", ["local", "docker"], scope="class")
+despite_langchains_old_fixture = pytest.mark.filterwarnings("ignore:Class-scoped fixtures defined as instance methods")
 
 
 def require(*modules):

@@ -5,7 +5,13 @@ import pytest
 from hutch import Computer
 from tests.helpers import count_inside, eventually
 from tests.integrations.models import Messages, calling
-from tests.integrations.support import on_each_backend, options_without_root, own_home, require
+from tests.integrations.support import (
+    despite_langchains_old_fixture,
+    on_each_backend,
+    options_without_root,
+    own_home,
+    require,
+)
 
 require("deepagents", "langchain_tests")
 
@@ -16,7 +22,7 @@ from langchain_tests.integration_tests import SandboxIntegrationTests
 from hutch.integrations.deepagents import HutchSandbox, NativeHutchSandbox
 
 
-@pytest.mark.filterwarnings("ignore:Class-scoped fixtures defined as instance methods")  # the suite's sandbox_backend
+@despite_langchains_old_fixture
 @on_each_backend
 @pytest.mark.anyio
 class TestLangChainSuite(SandboxIntegrationTests):

@@ -94,9 +94,6 @@ class HutchSandboxEnvironment(SandboxEnvironment):
 
     async def _prepare(self, settings: HutchConfig) -> None:
         backend = backends.load((await self.computer.info()).backend)
-        if backend.name == "local":
-            # Inspect's tools run a login shell, where the host's /etc/profile takes the sandbox's Python off the PATH.
-            await self.computer.exec(["bash", "-c", r'printf "export PATH=%q\n" "$PATH" >> ~/.profile'])
         if self._user:
             result = await self.exec(["chown", "--", self._user, "."], user="root")
             if not result.success:

@@ -7,7 +7,7 @@ import pytest
 from hutch import AsyncComputer, Computer
 from tests.cluster import cluster_options
 from tests.integrations.conftest import anyio_backend, nothing_leaves_the_machine  # noqa: F401
-from tests.integrations.support import require
+from tests.integrations.support import despite_langchains_old_fixture, require
 
 require("deepagents", "inspect_ai", "langchain_tests")
 
@@ -39,9 +39,11 @@ def sandbox_env(one_sample, request):
     return one_sample
 
 
+@despite_langchains_old_fixture
 class TestLangChainSuite(SandboxIntegrationTests):
     @pytest.fixture(scope="class")
-    def sandbox(self):
+    @classmethod
+    def sandbox(cls):
         with Computer(**cluster_options()) as pc:
             yield HutchSandbox(pc)
 
@@ -50,7 +52,8 @@ class TestLangChainSuite(SandboxIntegrationTests):
 @pytest.mark.parametrize("hutch_backend", ["kubernetes"], scope="class")
 class TestPydanticSuite(WorkspaceBackendSuite):
     @pytest.fixture(scope="class")
-    def fresh_backend(self, hutch_backend):
+    @classmethod
+    def fresh_backend(cls, hutch_backend):
         made = []
 
         def make():
@@ -62,7 +65,8 @@ class TestPydanticSuite(WorkspaceBackendSuite):
             computer.destroy()
 
     @pytest.fixture(scope="class")
-    def backend(self, fresh_backend):
+    @classmethod
+    def backend(cls, fresh_backend):
         return fresh_backend()
 
     @pytest.fixture
