@@ -34,7 +34,8 @@ def has_image(backend, image):
 def nothing_is_left(backend, log):
     label = log.read_text().partition("--label=")[2].split()[0]
     eventually(lambda: not host_processes(label), 30)  # the client and the reaper
-    return not left_behind(backend, log) and not os.listdir(state_dir("shortcuts"))
+    eventually(lambda: not left_behind(backend, log), 30)  # the engine may still be carrying out `--rm`
+    return not os.listdir(state_dir("shortcuts"))
 
 
 @pytest.mark.parametrize(("backend", "delay"), [("docker", 0), ("docker", 0.05), ("docker", 0.2), ("podman", 0.1)])

@@ -60,6 +60,7 @@ def test_a_long_command_arrives_whole_and_both_streams_keep_their_order(pc):
 
 def test_failures_reach_the_model_as_text(make_computer):
     sandbox = HutchSandbox(make_computer(timeout=0.3, max_output=1024))
+    sandbox.execute("true", timeout=30)  # the shell's start is no part of the 0.3 s
     response = sandbox.execute("echo early; sleep 30")
     assert response.exit_code == 124 and "early" in response.output and "timeout of 0.3 s" in response.output
     assert sandbox.execute("sleep 0.5", timeout=0).exit_code == 0
