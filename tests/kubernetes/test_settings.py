@@ -96,7 +96,8 @@ def test_the_file_is_read_as_people_save_it(tmp_path, monkeypatch):
     for encoding in ("utf-8-sig", "utf-16"):
         file.write_bytes("Namespace: agents\r\n\r\npull-secrets: [key]\r\ngpus:\r\n".encode(encoding))
         assert load("kubernetes") == KubernetesBackend(namespace="agents", pull_secrets=["key"])
-    for text, cause in {"namspace: a": "not a setting", "[": "line 1", "- a": "mapping", "version: 2": "2"}.items():
+    causes = {"namspace: a": "not a setting", "[": "line 1", "- a": "mapping", "version: '1'": "'1' is unknown"}
+    for text, cause in causes.items():
         file.write_text(text)
         with pytest.raises(OptionError, match=f"k.yaml.*{cause}"):
             load("kubernetes")

@@ -102,7 +102,7 @@ def load() -> dict[str, Any]:
             raise ValueError("it must hold a mapping, such as `namespace: agents`.")
         values = {str(key).lower().replace("-", "_"): value for key, value in table.items() if value is not None}
         if (version := values.pop("version", VERSION)) != VERSION:
-            raise ValueError(f"version {version} is unknown; this hutch reads version {VERSION}.")
+            raise ValueError(f"version {version!r} is unknown; this hutch reads version {VERSION}.")
         if unknown := sorted(values.keys() - _SHAPES.keys()):
             raise ValueError(f"{unknown[0]} is not a setting. The settings are: {', '.join(_SHAPES)}.")
         Settings(**values)
