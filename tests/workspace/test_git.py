@@ -66,6 +66,34 @@ def test_git_works_from_a_subfolder_and_a_worktree(start, folder, place):
     assert git(workdir, "log", "--format=%s") == "first\n"
 
 
+@pytest.mark.parametrize("read", [False, True])
+def test_a_subfolder_follows_the_ignore_rules_above_it(start, folder, read):
+    commit_all(fill(folder, {".gitignore": "*.log\r\n", "d/.gitignore": "out/\n", "d/e/kept": ""}))
+    pc = start(workdir=folder / "d/e", read=[folder / ".gitignore"] * read)
+    assert run(pc, "mkdir out; touch out/a a.log new; git add -A; git status --porcelain") == "A  d/e/new\n"
+
+
+def test_a_switch_of_branch_in_a_subfolder_deletes_nothing_outside_it_later(start, folder):
+    git(folder, "branch", "old")
+    commit_all(fill(folder, {"a.txt": "newer\n"}))
+    with start(workdir=folder / "d") as pc:
+        run(pc, "git checkout -q old")
+    assert run(start(workdir=folder / "d", resume=True), "git add -A; git status --porcelain") == ""
+
+
+def test_a_split_index_does_not_make_a_subfolder_delete_the_rest(start, folder):
+    git(folder, "update-index", "--split-index")
+    assert "not a git repository" in start(workdir=folder / "d").shell("git add -A").stderr
+
+
+def test_a_refreshed_index_is_no_change_under_any_name_of_the_git_folder(start, folder):
+    git(folder, "clone", "-q", "--bare", ".", "../.bare")
+    git(folder.parent / ".bare", "worktree", "add", "-q", "../tree")
+    pc = start(workdir=folder.parent / "tree")
+    run(pc, "touch -d yesterday a.txt; git status")
+    assert pc.changes() == []
+
+
 @pytest.mark.parametrize("hash_name", ["sha1", "sha256"])
 @pytest.mark.parametrize("version", ["2", "4"])
 def test_the_index_is_read_as_git_reads_it(tmp_path, version, hash_name):
@@ -87,6 +115,35 @@ def test_untracked_secrets_are_hidden(folder):
     assert set(hidden_paths(folder)) == {folder / name for name in secrets}
     chosen = hidden_paths(folder, hide=["*.txt"], reveal=[".env*", ".ssh", ".docker", "apps"])
     assert chosen == [folder / name for name in ("a.txt", "b.txt", "backend/.env")]
+
+
+@pytest.mark.parametrize(
+    ("secret", "command"),
+    [
+        ("d/.env", "echo new > d/.env"),
+        ("d/.env", "rm -r d; echo new > d"),
+        ("d/e/f/.env", "echo new > d/e/f/.env"),
+        ("d/e/f/.ssh/key", "mkdir d/e/f/.ssh; echo new > d/e/f/.ssh/key"),
+    ],
+)
+@pytest.mark.parametrize("staging", ["copy"])
+def test_taking_the_name_of_a_secret_does_not_bring_it_into_a_copy_or_a_patch(start, folder, secret, command):
+    fill(folder, {secret: "hunter2\n"})
+    pc = start()
+    run(pc, command)
+    for patch in (pc.diff(), pc.review(patch=True).patch):
+        assert "+new" in patch and "hunter2" not in patch
+    pc.discard()
+    assert pc.shell("grep -r hunter2 .").stdout == ""
+
+
+@pytest.mark.parametrize("staging", ["copy"])
+def test_a_copy_keeps_an_applied_env_file_until_the_user_fills_it_in(pc, folder):
+    run(pc, "echo KEY= > .env")
+    pc.apply()
+    assert run(pc, "cat .env") == "KEY=\n"
+    fill(folder, {".env": "KEY=hunter2\n"})
+    assert (pc.changes(), pc.shell("cat .env").stdout) == ([], "")
 
 
 def test_a_secret_added_to_a_large_folder_is_found(folder):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from hutch import home
 from hutch.errors import WorkspaceError
 from hutch.workspace import gitindex, paths, store
-from hutch.workspace.kinds import BULK
+from hutch.workspace.kinds import BULK, bulk_folder
 from hutch.workspace.layout import Repository, find_repository
 from hutch.workspace.state import CLOCK_TICK_NS
 
@@ -86,9 +86,10 @@ class Secrets:
         return [self._root / path for path in sorted(inside) if inside.isdisjoint(paths.ancestors(path))]
 
     def holds(self, path: str) -> bool:
-        """Whether `path` is to be hidden, however deep it lies."""
-        named = _SECRET.fullmatch(path.rpartition("/")[2]) and self._is_secret(path)
-        return bool(named) or any(fnmatchcase(path, pattern) for pattern in self._hide)
+        """Whether `path` is to be hidden, however deep it lies. Packages in a bulk folder bring no secrets."""
+        named = _SECRET.fullmatch(path.rpartition("/")[2])
+        chosen = any(fnmatchcase(path, pattern) for pattern in self._hide)
+        return bool(named or chosen) and not bulk_folder(path) and (chosen or self._is_secret(path))
 
     def _is_secret(self, path: str) -> bool:
         if any(fnmatchcase(each, pattern) for pattern in self._reveal for each in (path, *paths.ancestors(path))):

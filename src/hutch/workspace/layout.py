@@ -34,6 +34,8 @@ class Layout(NamedTuple):
         # A repository of dotfiles is not the project of every folder in the home folder.
         if is_subfolder and (not at_own_path or Path(os.path.expanduser("~")).is_relative_to(found.top)):
             return cls(workdir)
+        if is_subfolder and any(found.git.glob("sharedindex.*")):  # git would take the other files for deleted
+            return cls(workdir)
         root = Path(os.path.commonpath([found.top, found.common]))
         folder, git, marker, index = (
             str(path.relative_to(root)) for path in (workdir, found.common, found.top / ".git", found.git / "index")
@@ -61,6 +63,11 @@ class Layout(NamedTuple):
     def frame(self) -> set[str]:
         """The staged folders themselves and those above them, which are never changes."""
         return paths.with_ancestors(self.staged) - {""}
+
+    @property
+    def above(self) -> list[str]:
+        """The folders of the work tree that hold the user's, the nearest first."""
+        return [*paths.ancestors(self.folder), ""][: self.prefix.count("/")]
 
     def shown(self, path: str) -> str:
         """`path` as the user names it: relative to their folder."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hutch.errors import WorkspaceError
+from hutch.workspace import paths
 from hutch.workspace.guest import Guest
 from hutch.workspace.hidden import Secrets
 from hutch.workspace.layout import Layout
@@ -25,6 +26,7 @@ class LiveWorkspace(Workspace):
     def __init__(self, stage: Stage, options: Options, overlay: bool) -> None:
         super().__init__(stage)
         self._snapshots = Snapshots(stage)
+        self._secrets = Secrets(self.workdir, options.hide, options.reveal)
         self.hidden: list[Path] = []
         try:
             with self._working("stage the changes"):
@@ -37,8 +39,7 @@ class LiveWorkspace(Workspace):
     def _open_view(self, options: Options, overlay: bool) -> None:
         stage = self._stage
         stage.clear_scratch()
-        secrets = Secrets(self.workdir, options.hide, options.reveal)
-        self.hidden = secrets.search()
+        self.hidden = self._secrets.search()
         hidden = set(map(stage.layout.parse, self.hidden))
         self._protected |= hidden
         target = options.mount_at or str(self.workdir)
@@ -49,7 +50,7 @@ class LiveWorkspace(Workspace):
         else:
             from hutch.workspace.copy import CopyView
 
-            self._view = CopyView(stage, target, secrets, hidden, self._lock)
+            self._view = CopyView(stage, target, self._secrets, hidden, self._lock)
 
     @property
     def notes(self) -> list[str]:
@@ -105,6 +106,10 @@ class LiveWorkspace(Workspace):
                 raise
             stage.release()
             return stage.folder.name
+
+    def _hides(self, path: str) -> bool:
+        inner = paths.below(path, self._stage.layout.folder)
+        return super()._hides(path) or any(map(self._secrets.holds, paths.with_ancestors([inner] if inner else [])))
 
     def _changed_on_host(self, versions: dict[str, State | None]) -> None:
         self._snapshots.rebase(versions)

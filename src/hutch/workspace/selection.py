@@ -1,7 +1,8 @@
 """Which of the user's files a copy sends: not secrets, and not what git ignores."""
 
+import itertools
 import os
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from hutch.errors import WorkspaceError
@@ -22,7 +23,7 @@ class Selection(NamedTuple):
     withheld: list[str]  # secrets, and what cannot be copied
 
 
-def select(stage: Stage, secrets: Secrets, hidden: Container[str], already_sent: Container[str]) -> Selection:
+def select(stage: Stage, secrets: Secrets, hidden: Container[str], already_sent: Mapping[str, State]) -> Selection:
     """What was sent before stays selected: a `.venv` does not vanish from the sandbox when it is applied."""
     layout, host = stage.layout, stage.host
     selection = Selection({}, [], [])
@@ -44,7 +45,9 @@ def select(stage: Stage, secrets: Secrets, hidden: Container[str], already_sent:
                 continue
             ignored = in_ignored or is_ignored(rules, path, state.kind == "folder")
             is_new = path not in already_sent
-            if path in hidden or (is_new and _is_withheld(stage, secrets, path, state)):
+            inner = paths.below(path, layout.folder)
+            is_secret = inner and secrets.holds(inner) and not _has(stage, path, state, already_sent.get(path))
+            if path in hidden or is_secret or (is_new and not _can_be_copied(stage, path, state)):
                 selection.withheld.append(path)
             elif ignored and is_new and path not in tracked:
                 selection.ignored.append(path)
@@ -62,20 +65,22 @@ def select(stage: Stage, secrets: Secrets, hidden: Container[str], already_sent:
     return selection
 
 
-def _is_withheld(stage: Stage, secrets: Secrets, path: str, state: State) -> bool:
-    inner = paths.below(path, stage.layout.folder)
-    if state.kind == "special" or (inner and not kinds.bulk_folder(inner) and secrets.holds(inner)):
-        return True
+def _has(stage: Stage, path: str, state: State, given: State | None) -> bool:
+    """Whether the sandbox has these very bytes. It can take any name, so having the name gives it no right to them."""
+    return state.kind == "file" and stage.host.matches(path, state, given)
+
+
+def _can_be_copied(stage: Stage, path: str, state: State) -> bool:
     needs = os.R_OK | os.X_OK if state.kind == "folder" else os.R_OK
-    return state.kind != "link" and not os.access(f"{stage.host.root}/{path}", needs)
+    return state.kind == "link" or (state.kind != "special" and os.access(f"{stage.host.root}/{path}", needs))
 
 
 def _outer_rules(stage: Stage) -> Rules:
     """Those of the folders above a subfolder. If they ignore the very folder that the user chose, none count."""
     layout, rules = stage.layout, Rules()
-    for folder in reversed([layout.folder, *paths.ancestors(layout.folder)] if layout.partial_index else []):
-        rules = read_rules(stage.host, paths.parent(folder)) + rules
-        if is_ignored(rules, folder, is_folder=True):
+    for outer, inner in itertools.pairwise([*reversed(layout.above), layout.folder]):
+        rules = read_rules(stage.host, outer) + rules
+        if is_ignored(rules, inner, is_folder=True):
             return []
     return rules
 

@@ -114,13 +114,16 @@ class Stage:
             if not same_kind:
                 self.upper.remove(path)
             self.upper.move(Source(self.scratch, "draft"), path)
-        if path == self.layout.partial_index and state.kind == "file":
-            # The sandbox sees only a part of the work tree. Keep git from taking the rest for deleted.
-            prefix = os.fsencode(self.layout.prefix)
-            index = self.upper.read_index(path)
-            self.upper.write(
-                path, gitindex.assume_unchanged(index, lambda name, was: was or not name.startswith(prefix))
-            )
+        if path == self.layout.partial_index:
+            self.excuse_the_rest()
+
+    def excuse_the_rest(self) -> None:
+        """In a subfolder the sandbox sees only a part of the work tree. Keep git from taking the rest for deleted."""
+        if path := self.layout.partial_index:
+            prefix, index = os.fsencode(self.layout.prefix), self.upper.read_index(path)
+            marked = gitindex.assume_unchanged(index, lambda name, was: was or not name.startswith(prefix))
+            if marked != index:
+                self.upper.write(path, marked)
 
     def export(self, path: str, state: State) -> Source:
         """Where to read the sandbox's version of `path` as the user is to get it."""

@@ -250,4 +250,5 @@ def _could_match(path: str, one: State, other: State) -> bool:
 
 
 def _is_git_index(path: str) -> bool:
-    return path.endswith("/index") and ".git/" in path and "/refs/" not in path
+    """The git folder of a worktree may have any name, such as `.bare`."""
+    return path.endswith("/index") and (".git/" in path or "/worktrees/" in path) and "/refs/" not in path

@@ -145,6 +145,7 @@ def restage(stage: Stage, edits: Edits, *, whiteouts: bool, busy: Collection[str
     with stage.rewriting({path: state.mode for path, state in placed.items() if is_folder(state)}):
         _uncover(stage)
         _rewrite(stage, wanted, whiteouts, busy, pinned)
+    stage.excuse_the_rest()  # a switch of branch makes new entries, for files that the next sandbox will not have
 
 
 def _with_surroundings(stage: Stage, edits: Edits, busy: Collection[str], pinned: set[str]) -> Edits:

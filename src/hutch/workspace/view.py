@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hutch.workspace import paths
@@ -25,6 +25,12 @@ class View:
 
     def attach(self, guest: Guest) -> None:
         self._guest = guest
+        layout = self.stage.layout
+        # Git in a subfolder needs the rules above it. They go as copies, since `git reset --hard` rewrites them.
+        for folder in layout.above:
+            if self.stage.host.state(paths.join(folder, ".gitignore")):
+                with suppress(OSError):  # it is a `read` path, so the user's own is there
+                    guest.send(layout.root / folder, [".gitignore"], str(layout.root / folder))
 
     def before_call(self) -> None:
         """Runs before a call, so it must be quick."""

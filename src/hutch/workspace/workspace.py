@@ -227,7 +227,12 @@ class Workspace:
         stage = self._stage
         edits = (edit for unit in chosen for edit in unit.edits)
         shown = (edit for edit in edits if edit.path in named or not git_folder(stage, edit.path))
-        return patch(stage, shown, for_reading)
+        # A model may read the patch, so what it wrote over a secret is shown as new.
+        safe = (edit._replace(before=None) if edit.conflict and self._hides(edit.path) else edit for edit in shown)
+        return patch(stage, safe, for_reading)
+
+    def _hides(self, path: str) -> bool:
+        return path_tools.within(path, self._protected)
 
     def _as_reviewed(self, review: Review, edits: Edits, wanted: set[str]) -> Edits:
         """The edits, sealed with the content that was reviewed."""
