@@ -89,6 +89,8 @@ def test_a_build_is_cached_by_content(make_computer, dockerfile):
     path.with_name("word").write_text("two")
     os.utime(path.with_name("word"), ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` or an archive may
     assert started() == (b"two", True)
+    path.with_name("empty").mkdir()
+    assert started() == (b"two", True)
 
 
 @on_docker

@@ -128,3 +128,14 @@ def test_a_host_socket_under_a_read_path_is_covered(make_computer, tmp_path):
             f"import socket; socket.socket(socket.AF_UNIX).connect({str(tmp_path / 's')!r})"
         )
     assert "ConnectionRefusedError" in result.stderr
+
+
+@on_docker
+@pytest.mark.parametrize("live", [False, True])
+def test_git_knows_the_users_name_and_nothing_else(make_computer, folder, tmp_path, monkeypatch, live):
+    (tmp_path / "gitconfig").write_text("[user]\nname = Zoë\nemail = z@example.test\n[github]\ntoken = secret\n")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
+    pc = make_computer(workdir=folder, live=live)
+    made = pc.shell("git init -q && git add -A && git commit -qm one && git show --name-only --format='%an %ae'")
+    assert made.output.split() == ["Zoë", "z@example.test", "plain"]
+    assert "secret" not in pc.shell("git config --list").stdout

@@ -1,7 +1,6 @@
 """The image that a computer starts from: pulled, built from a Dockerfile, or extended with requirements."""
 
 import hashlib
-import os
 import re
 import tempfile
 from contextlib import nullcontext
@@ -34,7 +33,7 @@ def built(engine: Engine, dockerfile: Path, options: Options) -> str:
     """Builds unless the Dockerfile, its base images and the folder that it copies from are as they were last time."""
     recipe = dockerfile.read_bytes()
     context = dockerfile.parent if _READS_CONTEXT.search(recipe) else None
-    files = [Path(parent, name) for parent, _, names in (os.walk(context) if context else ()) for name in names]
+    files = list(context.rglob("*")) if context else []
     bases = _BASE.findall(recipe.decode(errors="replace"))
     ids = [engine.inspect("image", base) for base in dict.fromkeys(bases)]
     # A new folder or base moves the tag, so that older builds can be pruned. The engine's cache decides what reruns.

@@ -16,6 +16,7 @@ from hutch.backends.container.engine import Engine
 from hutch.backends.container.reaper import Reaper
 from hutch.backends.container.shortcut import Shortcut
 from hutch.backends.limits import DiskWatch, size
+from hutch.backends.local import identity
 from hutch.errors import OptionError
 from hutch.stream.link import Link
 
@@ -141,6 +142,11 @@ def _furnished(plan: Plan, user: tuple[int, int] | None) -> Plan:
     if authorities := plan.env.get("SSL_CERT_FILE"):  # apt reads none of the usual variables
         plan.env["APT_CONFIG"] = f"{OWN_FOLDER}/apt.conf"
         plan.files[f"{OWN_FOLDER}/apt.conf"] = 0o644, f'Acquire::https::CAInfo "{authorities}";\n'.encode()
+    if options.workdir:  # so that a commit there is the user's, as on the local backend
+        workdir, config, excludes = str(options.workdir), f"{OWN_FOLDER}/gitconfig", f"{OWN_FOLDER}/gitignore"
+        plan.env.setdefault("GIT_CONFIG_SYSTEM", config)
+        plan.files[config] = 0o644, identity.git_config(workdir, excludes)
+        plan.files[excludes] = 0o644, identity.git_excludes(workdir, plan.hidden)
     seccomp = b""
     if options.live and sys.platform == "linux" and os.geteuid() == 0:  # its files reach the host as root's
         from hutch.backends.local.seccomp import program
