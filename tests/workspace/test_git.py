@@ -115,6 +115,7 @@ def test_untracked_secrets_are_hidden(folder):
     assert set(hidden_paths(folder)) == {folder / name for name in secrets}
     chosen = hidden_paths(folder, hide=["*.txt"], reveal=[".env*", ".ssh", ".docker", "apps"])
     assert chosen == [folder / name for name in ("a.txt", "b.txt", "backend/.env")]
+    assert folder / ".venv/key" in hidden_paths(fill(folder, {".venv/key": "x"}), hide=["**/key"])
 
 
 @pytest.mark.parametrize(
@@ -144,6 +145,31 @@ def test_a_copy_keeps_an_applied_env_file_until_the_user_fills_it_in(pc, folder)
     assert run(pc, "cat .env") == "KEY=\n"
     fill(folder, {".env": "KEY=hunter2\n"})
     assert (pc.changes(), pc.shell("cat .env").stdout) == ([], "")
+
+
+@pytest.mark.parametrize(
+    ("options", "seen"),
+    [
+        ({}, "a.pem d/b.pem"),
+        ({"hide": ["*.pem"]}, ""),
+        ({"hide": ["**.pem"]}, ""),
+        ({"hide": ["**/*.pem"]}, ""),
+        ({"hide": ["d/*.pem"]}, "a.pem"),
+        ({"reveal": ["**/.env"]}, ".env a.pem d/.env d/b.pem"),
+        ({"reveal": [".aws/sso/config"]}, ".aws/sso/config a.pem d/b.pem"),
+    ],
+)
+def test_hide_and_reveal_mean_the_same_on_the_overlay_and_in_a_copy(start, folder, options, seen):
+    names = ["a.pem", "d/b.pem", ".env", ".env~", "d/.env", ".aws/credentials", ".aws/sso/config", ".aws/sso/token"]
+    fill(folder, dict.fromkeys(names, "hunter2"))
+    assert sorted(start(**options).shell("grep -rl hunter2").stdout.split()) == seen.split()
+
+
+@pytest.mark.parametrize("staging", ["copy"])
+def test_a_copy_gets_no_secret_that_is_added_later(pc, folder):
+    run(pc, "true")
+    fill(folder, {".streamlit/secrets.toml": "hunter2", "d/e/f/.docker/config.json": "hunter2"})
+    assert (pc.changes(), pc.shell("grep -rl hunter2").stdout) == ([], "")
 
 
 def test_a_secret_added_to_a_large_folder_is_found(folder):

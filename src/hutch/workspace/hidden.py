@@ -27,7 +27,7 @@ _SECRET = re.compile(
     r"""\.(ssh|aws|azure|gnupg|kube|oci|password-store|mozilla|thunderbird|pki)
     | [._]netrc | \.(git-credentials|npmrc|pypirc|pgpass|my\.cnf|s3cfg|boto|vault-token|claude\.json)
     | \.(bash|zsh|python|psql|mysql)_history | id_(rsa|dsa|ecdsa|ed25519)(_sk)?
-    | \.env(?![^/]*[.-](example|sample|template|dist|defaults)(/|\Z))([.-][^/]*)?""",
+    | \.env(?![^/]*[._-](example|sample|template|dist|defaults)(/|\Z))([._~-][^/]*)?""",
     re.VERBOSE | re.IGNORECASE,
 )
 # Secrets inside folders whose other contents are harmless.
@@ -45,6 +45,7 @@ _SECRETS_INSIDE = {
     ".streamlit": ("secrets.toml",),
     ".terraform.d": ("credentials.tfrc.json",),
 }  # fmt: skip
+_ENDS_INSIDE = tuple(f"/{folder}/{secret}" for folder, secrets in _SECRETS_INSIDE.items() for secret in secrets)
 # Searching all of a folder's names at once, each between slashes, is quicker than trying them one by one.
 _TELLING = re.compile(rf"/({_SECRET.pattern}|{'|'.join(map(re.escape, _SECRETS_INSIDE))})(?=/)", _SECRET.flags)
 _WORTH_CACHING = 1000  # entries
@@ -68,15 +69,16 @@ class Secrets:
         self._root = root
         self._hide = self._patterns(hide)
         self._reveal = self._patterns(reveal)
+        self._opened = {folder for pattern in self._reveal for folder in paths.ancestors(pattern)}
         self._indexes: dict[Path, tuple[int, bytes]] = {}
 
     def search(self) -> list[Path]:
         return self._credentials() + own_dirs_in(self._root)
 
     def _credentials(self) -> list[Path]:
-        found = {self._root / path for path in _candidates(self._root) if self._is_secret(path)}
-        for pattern in self._hide:
-            found.update(self._root.glob(pattern), [self._root / pattern])
+        named = {*_candidates(self._root), *filter(_has_secret_name, self._opened)}
+        found = {self._root / part for path in named for part in self._parts(path) if self._is_secret(part)}
+        found.update(self._root / path for pattern in self._hide for path in _matching(self._root, pattern))
         if not found:
             return []
         # A link is hidden where it leads. If that is outside the root, the sandbox cannot follow it anyway.
@@ -85,9 +87,16 @@ class Secrets:
         inside = {path.relative_to(root).as_posix() for path in real if root in path.parents}
         return [self._root / path for path in sorted(inside) if inside.isdisjoint(paths.ancestors(path))]
 
+    def _parts(self, path: str) -> list[str]:
+        """A secret folder is hidden whole, or entry by entry if the user reveals something in it."""
+        if path in self._opened:
+            with suppress(OSError):
+                return [part for name in os.listdir(self._root / path) for part in self._parts(f"{path}/{name}")]
+        return [path]
+
     def holds(self, path: str) -> bool:
         """Whether `path` is to be hidden, however deep it lies. Packages in a bulk folder bring no secrets."""
-        named = _SECRET.fullmatch(path.rpartition("/")[2])
+        named = _has_secret_name(path) and path not in self._opened
         chosen = any(fnmatchcase(path, pattern) for pattern in self._hide)
         return bool(named or chosen) and not bulk_folder(path) and (chosen or self._is_secret(path))
 
@@ -118,7 +127,23 @@ class Secrets:
         absolute = (Path(os.path.normpath(self._root / os.path.expanduser(pattern))) for pattern in patterns or ())
         # The user may know the root by way of a link.
         real = (path if self._root in path.parents else path.parent.resolve() / path.name for path in absolute)
-        return [path.relative_to(self._root).as_posix() for path in real if self._root in path.parents]
+        inside = [path.relative_to(self._root).as_posix() for path in real if self._root in path.parents]
+        return list({form for pattern in inside for form in (pattern, pattern.replace("**/", ""))})
+
+
+def _has_secret_name(path: str) -> bool:
+    return bool(_SECRET.fullmatch(path.rpartition("/")[2])) or f"/{path}".endswith(_ENDS_INSIDE)
+
+
+def _matching(root: Path, pattern: str) -> Iterator[str]:
+    """The pattern as a path, and what it matches. As in `holds`, a `*` stands for folders too."""
+    yield pattern
+    if wildcard := re.search(r"[*?[]", pattern):
+        for above, folders, files in os.walk(root / paths.parent(pattern[: wildcard.start()])):
+            folder = above.removeprefix(str(root)).lstrip("/")
+            matched = {name for name in folders + files if fnmatchcase(paths.join(folder, name), pattern)}
+            yield from (paths.join(folder, name) for name in matched)
+            folders[:] = set(folders).difference(matched, () if "**" in pattern else {*BULK, ".git"})
 
 
 def _read(file: Path) -> bytes:

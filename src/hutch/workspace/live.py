@@ -62,6 +62,10 @@ class LiveWorkspace(Workspace):
         with self._working("stage the changes"):
             self._view.attach(guest)
 
+    def is_adrift(self) -> bool:
+        """Whether the user has replaced the folder, so that only a new sandbox can see it."""
+        return self._view.is_adrift()
+
     def before_call(self) -> None:
         if self._lock.acquire(blocking=False):  # whoever holds it is taking a closer look
             try:

@@ -3,7 +3,8 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from hutch.errors import HutchError
 from hutch.workspace import inotify, paths
@@ -23,6 +24,7 @@ class OverlayView(View):
         super().__init__(stage, target)
         self._masked = masked  # mount points, which are always in use
         self._busy: set[str] = set()
+        self._mounted: dict[Path, os.stat_result] = {}  # the mount keeps these inode numbers from being used again
         self._survey = Survey(stage, mounted=True, on_folder=self._watch)
         self._inotify: inotify.Inotify | None = None
         self._watches: dict[int, tuple[Tree, str]] = {}
@@ -51,10 +53,16 @@ class OverlayView(View):
     def attach(self, guest: Guest) -> None:
         restarted = self._guest is not None
         super().attach(guest)
+        self._mounted = {mount.source: os.stat(mount.source) for mount in self.mounts if mount.upper}
         if restarted:  # the folders that were pinned for the last sandbox's processes are free now
             self.collect()
             self._busy = paths.with_ancestors(self._masked)
             self.show(compare(self.stage))
+
+    def is_adrift(self) -> bool:
+        with suppress(OSError):  # nothing has taken its place yet
+            return not all(os.path.samestat(os.stat(folder), then) for folder, then in self._mounted.items())
+        return False
 
     def before_call(self) -> None:
         self.after_call()

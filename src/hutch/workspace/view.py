@@ -32,6 +32,10 @@ class View:
                 with suppress(OSError):  # it is a `read` path, so the user's own is there
                     guest.send(layout.root / folder, [".gitignore"], str(layout.root / folder))
 
+    def is_adrift(self) -> bool:
+        """Whether the sandbox is tied to a folder that the user has replaced. Only a new one can see theirs."""
+        return False
+
     def before_call(self) -> None:
         """Runs before a call, so it must be quick."""
 
