@@ -10,6 +10,7 @@ from hutch.errors import OptionError
 from tests.backends.containers import on_docker, on_each_engine
 from tests.helpers import make_wheel
 from tests.users import ORDINARY_ID, as_ordinary_user
+from tests.workspace.folders import commit_all, fill
 
 
 @pytest.fixture
@@ -139,3 +140,11 @@ def test_git_knows_the_users_name_and_nothing_else(make_computer, folder, tmp_pa
     made = pc.shell("git init -q && git add -A && git commit -qm one && git show --name-only --format='%an %ae'")
     assert made.output.split() == ["Zoë", "z@example.test", "plain"]
     assert "secret" not in pc.shell("git config --list").stdout
+
+
+@on_docker
+def test_a_subfolder_can_have_its_repository_as_a_read_path(make_computer, tmp_path):
+    top = commit_all(fill(tmp_path / "repository", {"a": "a\n", "d/x": "x\n"}))
+    pc = make_computer(workdir=top / "d", read=[top])
+    assert pc.shell("echo new > x; cat ../a; git status --porcelain").output == "a\n M d/x\n"
+    assert [change.path for change in pc.changes()] == ["x"]

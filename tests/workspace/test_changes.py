@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hutch import Computer, HutchError
+from hutch.core.staging import GuestFolder
 from hutch.errors import OptionError
 from hutch.workspace import ConflictError, list_waiting, open_waiting, selection
 from tests.workspace.folders import contents, fill, git, kinds, run
@@ -178,6 +179,41 @@ def test_a_copy_leaves_ignored_files_alone(start, folder):
         pc.apply()
     pc.apply(["d"])
     assert os.listdir(folder / "d") == ["x.log"]
+
+
+@pytest.mark.parametrize("staging", ["copy"])
+@pytest.mark.parametrize("edit", ["echo more >> log", "rm log; mkdir log"])
+def test_what_the_user_changes_while_it_is_sent_is_no_change_of_the_sandboxes(pc, folder, monkeypatch, edit):
+    run(pc, "true")
+    send = GuestFolder.send
+
+    def send_late(*arguments):
+        subprocess.run(edit, shell=True, cwd=folder, check=True)
+        send(*arguments)
+
+    fill(folder, {"log": "first\n"})
+    with monkeypatch.context() as patched:
+        patched.setattr(GuestFolder, "send", send_late)
+        pc.changes()
+    subprocess.run("rm -r log; echo last > log", shell=True, cwd=folder, check=True)
+    assert (kinds(pc), run(pc, "cat log")) == ({}, "last\n")
+
+
+@pytest.mark.parametrize("staging", ["copy"])
+def test_what_arrived_before_a_send_failed_is_no_change_of_the_sandboxes(pc, folder, monkeypatch):
+    run(pc, "true")
+    send = GuestFolder.send
+
+    def send_one(self, root, names, target):
+        send(self, root, names[:1], target)
+        raise FileNotFoundError(names[1])
+
+    fill(folder, {"a.txt": "first\n", "b.txt": "first\n"})
+    with monkeypatch.context() as patched, pytest.raises(HutchError):
+        patched.setattr(GuestFolder, "send", send_one)
+        pc.changes()
+    fill(folder, {"a.txt": "last\n"})
+    assert (kinds(pc), run(pc, "cat a.txt b.txt")) == ({}, "last\nfirst\n")
 
 
 @pytest.mark.parametrize("staging", ["copy"])

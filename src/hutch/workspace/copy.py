@@ -183,14 +183,32 @@ class CopyView(View):
         # An entry's folders travel with it, so the stage's go last and get their own modes back.
         for path in paths.with_ancestors(fresh) & wanted.keys():
             fresh.setdefault(path, wanted[path][1])
-        for tree in host, upper:
-            for folder, inner, target in self._by_folder(path for path in fresh if wanted[path][0] is tree):
-                guest.send(tree.root / folder, inner, target)
+        try:
+            for tree in host, upper:
+                for folder, inner, target in self._by_folder(path for path in fresh if wanted[path][0] is tree):
+                    guest.send(tree.root / folder, inner, target)
+        except OSError:  # a file of the user's has just gone, say
+            for path, entry in self._scan(guest).items():
+                if path in fresh and entry != self._seen.get(path):
+                    self._note_unknown(path, entry)
+            raise
         found = self._scan(guest) if fresh else {}
         for path in fresh.keys() & found.keys():
-            entry, state = found[path], fresh[path]
-            untouched = state.kind != "file" or (entry.size, entry.mtime_ns) == (state.size, state.mtime_ns)
-            self._given[path], self._seen[path] = state, entry if untouched else None
+            self._note_sent(path, wanted[path][0], fresh[path], found[path])
+
+    def _note_sent(self, path: str, tree: Tree, state: State, entry: Entry) -> None:
+        """What is there in place of `state` is the work of the user, if they were changing it, or else of a job."""
+        kind = kind_of(entry.mode)
+        if kind == state.kind and (kind != "file" or (entry.size, entry.mtime_ns) == (state.size, state.mtime_ns)):
+            self._given[path], self._seen[path] = state, entry
+        elif (now := tree.state(path)) and now.stamp == state.stamp:
+            self._given[path], self._seen[path] = state, None
+        else:
+            self._note_unknown(path, entry)
+
+    def _note_unknown(self, path: str, entry: Entry) -> None:
+        """The sandbox has some version of the user's. That is no change, and the next push replaces it."""
+        self._given[path], self._seen[path] = State(kind_of(entry.mode), stat.S_IMODE(entry.mode)), entry
 
     def _wanted(self) -> dict[str, tuple[Tree, State]]:
         stage, layout = self.stage, self.stage.layout

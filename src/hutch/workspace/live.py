@@ -125,10 +125,17 @@ def open_workspace(options: Options, overlay: bool) -> LiveWorkspace:
     assert workdir, "only a folder of the user's is staged"
     try:
         stage = _earlier_stage(options) if options.name or options.resume else None
-        stage = stage or Stage.create(Layout.of(workdir, options.mount_at in (None, str(workdir))), options.name)
+        stage = stage or Stage.create(_layout(workdir, options, overlay), options.name)
     except OSError as error:
         raise WorkspaceError(f"Could not stage changes to {workdir}: {error}") from error
     return LiveWorkspace(stage, options, overlay)
+
+
+def _layout(workdir: Path, options: Options, overlay: bool) -> Layout:
+    layout = Layout.of(workdir, options.mount_at in (None, str(workdir)))
+    # No copy can be made where a `read` path shows the user's own git folder.
+    is_shown = layout.git and any((layout.root / layout.git).is_relative_to(path) for path in options.read)
+    return Layout(workdir) if is_shown and not overlay else layout
 
 
 def _earlier_stage(options: Options) -> Stage | None:
