@@ -144,6 +144,14 @@ def test_a_timeout_stops_every_kind_of_command(pc):
         assert after.output == "1\n" and not after.restarted, endless
 
 
+def test_a_stop_at_any_moment_of_a_pipeline_keeps_the_shell(pc):
+    pc.shell("kept=1")
+    for step in range(1, 31):
+        result = pc.shell("while :; do /bin/echo a | cat | cat >/dev/null; done", timeout=step / 10_000)
+        assert result.timed_out and not result.restarted
+    assert pc.shell("echo $kept").output == "1\n"
+
+
 def test_a_shell_that_cannot_be_interrupted_is_replaced(pc):
     result = pc.shell("export A=1")
     result = pc.shell("kill -STOP $$", timeout=0.2)

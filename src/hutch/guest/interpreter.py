@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from .call import Call
     from .resident import Outcome
 
-_INTERRUPTS = 4
+_INTERRUPTS = worker.STOP, worker.STOP, signal.SIGINT, signal.SIGINT
+"""The first may come before the cell has begun, and a library's C code may heed only SIGINT."""
 _INTERRUPT_INTERVAL = 0.25
 _WIND_DOWN = 5.0
 _PATIENCE = 30.0
@@ -91,13 +92,12 @@ class Interpreter(Resident):
             return self._reply is not None or child.has_ended()
 
         async def stop() -> None:
-            child.signal(worker.STOP)
-            await family.end(child, spare_root=True)
-            for _ in range(_INTERRUPTS):
+            for interrupt in _INTERRUPTS:
+                child.signal(interrupt)
+                await family.end(child, spare_root=True)
                 await loop.Wait(finished, monotonic() + _INTERRUPT_INTERVAL)
                 if finished() or self._stopped:
                     break
-                child.signal(signal.SIGINT)
             if self._stopped:  # it is writing the traceback and drawing figures
                 await loop.Wait(finished, monotonic() + _WIND_DOWN)
             if not finished():

@@ -43,6 +43,9 @@ BASH*|COMP_*|DIRSTACK|EPOCH*|EUID|FUNCNAME|GROUPS|HISTCMD|LINENO|PIPESTATUS|PPID
 \builtin echo shopt -s extglob; \builtin declare -f
 \builtin shopt -p; \builtin alias -p; \builtin trap -p; \builtin umask -p; \builtin set +o
 """
+# A shell that cannot redirect, after `set -r` or `ulimit -n 8`, could never run another command. It gets two tries,
+# since after an interrupt bash may give the first one the status of a pipeline that it had begun.
+_OR_EXIT = r" 13>|/dev/null || \builtin echo 13>|/dev/null || \builtin exit"
 _SAVE_POSIX = "\n\\set; \\export -p; \\set +o\n"
 
 
@@ -57,6 +60,7 @@ class Shell(Resident):
         self.path = bash or "/bin/sh"
         self._is_bash = bash is not None
         self._builtin = "\\builtin" if bash else "\\command"
+        self._script = f"{private}/command"
         self._state = f"{private}/shell.state"
         self._rest_of_state = f"{private}/shell.restored"
         self._save = f"{self._builtin} export -p >|{self._state}"
@@ -127,8 +131,8 @@ class Shell(Resident):
 
     def _probe(self, save: bool = True) -> str:
         report = f'{self._builtin} echo "hutch:{self._requests}:${{__hutch_last-$?}}:$-"'
-        if self._is_bash:  # one that cannot redirect, after `set -r` or `ulimit -n 8`, could never run another command
-            report += " 13>|/dev/null || \\builtin exit"
+        if self._is_bash:
+            report += _OR_EXIT
         # Saving comes second, so that it overlaps with the reply's way to the host.
         self._is_settled = not save
         return f"\n{report}; \\unset __hutch_last; {self._save if save else ':'}\n"
@@ -148,11 +152,10 @@ class Shell(Resident):
 
     async def _run(self, child: processes.Child, call: Call, code: str) -> Outcome | None:
         stdin, stdout, stderr = call.open_fifos(f"{self._private}/shell")
-        script = f"{self._private}/command"
-        tree.write_file(script, os.fsencode(self._as_script(code)))
+        tree.write_file(self._script, os.fsencode(self._as_script(code)))
         family = processes.Family()
         last_status = f"__hutch_status {self._last_status} && :;" if self._last_status else ""
-        command = f"{self._builtin} . {script}"
+        command = f"{self._builtin} . {self._script}"
         if b"x" not in self._options:  # a group keeps the streams for an EXIT trap, but would show up in a trace
             command = f"{{ {command}; }}"
         self._request(
@@ -170,6 +173,7 @@ class Shell(Resident):
         return None if self._status is None else (self._status, [], [])
 
     async def _stop(self, child: processes.Child, family: processes.Family) -> None:
+        self._withdraw_script()
         child.signal(signal.SIGURG)
         await family.end(child, spare_root=True)
         # An answer to a new request proves that the interrupt has been spent and cannot hit the next call.
@@ -182,6 +186,14 @@ class Shell(Resident):
                 await family.end(child, spare_root=True)
                 child.signal(signal.SIGCHLD)  # bash sleeps for seconds before it retries a fork that was refused
                 self._send(self._probe())  # a shell may throw away its input when it is interrupted
+
+    def _withdraw_script(self) -> None:
+        """An interrupt that comes before the shell has opened it would be spent on nothing."""
+        try:
+            tree.write_file(f"{self._script}.empty", b"")
+            os.rename(f"{self._script}.empty", self._script)
+        except OSError:  # the code has removed or filled the folder, so it has begun
+            pass
 
     async def _answered(self, child: processes.Child, timeout: float) -> bool:
         await loop.Wait(lambda: self._status is not None or child.has_ended(), monotonic() + timeout)
