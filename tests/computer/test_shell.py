@@ -152,6 +152,12 @@ def test_a_stop_at_any_moment_of_a_pipeline_keeps_the_shell(pc):
     assert pc.shell("echo $kept").output == "1\n"
 
 
+def test_a_stop_that_comes_just_too_late_does_nothing(pc):
+    shell = pc.shell("echo $$; (exit 7)").stdout.strip()
+    assert pc.exec(["sh", "-c", f"kill -s URG {shell}"]).ok
+    assert pc.shell("echo $?").output == "7\n"
+
+
 def test_a_shell_that_cannot_be_interrupted_is_replaced(pc):
     result = pc.shell("export A=1")
     result = pc.shell("kill -STOP $$", timeout=0.2)

@@ -30,8 +30,9 @@ _PROBE_INTERVAL = 0.05
 _SUBSTITUTION_PATIENCE = 0.25
 
 # A trap runs between commands. A SIGINT sent from outside would be ignored if a child was running and survived it.
+# Outside the script it must do nothing: interrupted in a trap as it reads a line, bash 5.2 goes on to run freed memory.
 _PRELUDE = r"""
-trap '\trap - INT; \kill -INT $$' URG
+trap 'case ${{BASH_VERSION+bash}}${{BASH_SOURCE+.script}} in bash) ;; *) \trap - INT; \kill -INT $$; esac' URG
 trap '{save}' EXIT
 __hutch_status() {{ return "$1"; }}
 unset HISTFILE MAILCHECK TMOUT
