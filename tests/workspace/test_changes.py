@@ -181,6 +181,25 @@ def test_a_copy_leaves_ignored_files_alone(start, folder):
     assert os.listdir(folder / "d") == ["x.log"]
 
 
+def test_an_ignored_folder_keeps_its_mode_when_the_sandbox_builds_into_it(start, folder):
+    fill(folder, {".gitignore": "build", "build/old": ""})
+    (folder / "build").chmod(0o775)
+    pc = start()
+    for name in ("one", "two"):
+        run(pc, f"umask 022; mkdir -p build; touch build/{name}")
+        assert kinds(pc) == {f"build/{name}": "added"}
+        pc.apply()
+    assert contents(folder)["build"] == ("drwxrwxr-x", None)
+
+
+def test_a_folder_that_is_deleted_and_later_made_again_takes_its_new_mode(pc, folder):
+    run(pc, "rm -r d")
+    assert len(pc.changes()) == 2
+    run(pc, "mkdir -m 700 d")
+    pc.apply()
+    assert contents(folder)["d"] == ("drwx------", None)
+
+
 @pytest.mark.parametrize("staging", ["copy"])
 @pytest.mark.parametrize("edit", ["echo more >> log", "rm log; mkdir log"])
 def test_what_the_user_changes_while_it_is_sent_is_no_change_of_the_sandboxes(pc, folder, monkeypatch, edit):

@@ -119,7 +119,7 @@ class CopyView(View):
         for path in sorted(paths.with_ancestors([*changed, *gone]) & found.keys()):
             entry = found[path]
             if stat.S_ISDIR(entry.mode):
-                mode = stat.S_IMODE(entry.mode) if path in changed else self._given[path].mode
+                mode = self._mode_of(path, entry) if path in changed else self._given[path].mode
                 stage.put(path, State("folder", mode), Source(arrived, path))
             elif path in changed and (state := arrived.state(path)) and state.kind in ("file", "link"):
                 if is_folder(stage.upper.state(path)):
@@ -138,6 +138,12 @@ class CopyView(View):
                 f"The sandbox's changes are over {MAX_FETCH_BYTES >> 30} GiB, too large to copy out of it. "
                 f"Remove {paths.listed(too_large)} there"
             )
+
+    def _mode_of(self, folder: str, entry: Entry) -> int:
+        """A folder that was not sent, such as `build`, keeps the user's mode when the sandbox makes one too."""
+        was_sent = folder in self._given or self.stage.ledger.records[folder].base
+        theirs = None if was_sent else self.stage.host.state(folder)
+        return theirs.mode if theirs and is_folder(theirs) else stat.S_IMODE(entry.mode)
 
     def _note_deleted(self, path: str, base: State | None) -> None:
         self.stage.upper.remove(path)
