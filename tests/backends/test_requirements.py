@@ -146,3 +146,8 @@ def test_a_file_that_cannot_be_followed_is_refused(tmp_path, line, cause):
     (tmp_path / "a.txt").write_text(line)
     with pytest.raises(OptionError, match=cause):
         digest(tmp_path / "a.txt")
+
+
+def test_a_wheel_on_its_own_is_not_read_as_a_list(tmp_path):
+    wheel = make_wheel(tmp_path)
+    assert digest(wheel) == digest([wheel])

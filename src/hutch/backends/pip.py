@@ -28,6 +28,7 @@ from hutch.stream.steps import run
 MAX_PROJECT = 256 * 2**20
 _TIMEOUT = 3600.0
 _INSIDE = "/tmp/requirements"
+_ARCHIVES = (".whl", ".gz", ".zip")
 _CONFIGS = (
     "/etc/xdg/pip/pip.conf",
     "/etc/pip.conf",
@@ -56,10 +57,12 @@ class Requirements:
         self._lines: list[str] = []
         self._read: list[Path] = []
         self._projects: list[Path] = []
-        if isinstance(options.requirements, Path):
-            self._add_file(options.requirements, ())
-        else:
+        if not isinstance(options.requirements, Path):
             self._add_lines(options.requirements or (), Path.cwd(), ())
+        elif options.requirements.suffix in _ARCHIVES:
+            self._add_lines([str(options.requirements)], Path.cwd(), ())
+        else:
+            self._add_file(options.requirements, ())
 
     def _add_file(self, path: Path, within: tuple[Path, ...]) -> None:
         if path in within:
@@ -101,7 +104,7 @@ class Requirements:
         parts = _REQUIREMENT.fullmatch(line)
         assert parts
         name, place, rest = parts.groups("")
-        is_path = place.startswith((".", "file:")) or "/" in place or place.endswith((".whl", ".gz", ".zip"))
+        is_path = place.startswith((".", "file:")) or "/" in place or place.endswith(_ARCHIVES)
         if not (path := is_path and _existing(place, base)):
             return line
         if path.is_dir():  # a build writes to it, so it gets a copy
