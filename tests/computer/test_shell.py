@@ -153,9 +153,9 @@ def test_a_stop_at_any_moment_of_a_pipeline_keeps_the_shell(pc):
 
 
 def test_a_stop_that_comes_just_too_late_does_nothing(pc):
-    shell = pc.shell("echo $$; (exit 7)").stdout.strip()
+    shell = pc.shell("trap : INT; echo $$").stdout.strip()
     assert pc.exec(["sh", "-c", f"kill -s URG {shell}"]).ok
-    assert pc.shell("echo $?").output == "7\n"
+    assert "INT" in pc.shell("trap").output  # an interrupt would have reset it
 
 
 def test_a_shell_that_cannot_be_interrupted_is_replaced(pc):
