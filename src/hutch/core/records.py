@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 LOSSES = "Its shell, variables, jobs, installed packages and files outside the folder are gone."
-REPLACED = f"The computer of this name had ended, and this is a new one. {LOSSES}"
+REPLACED = f"The computer of this name had ended, and this is a new one, with the options given now. {LOSSES}"
 
 
 class Info(NamedTuple):
