@@ -159,3 +159,20 @@ def test_a_file_is_copied_whole_though_no_watch_or_refresh_told_of_its_growth(pc
     run(pc, "exec 7< b.txt")
     append(folder / "b.txt", "more")
     assert run(pc, "cp b.txt copy; cat copy") == "b\nmore"
+
+
+def test_a_folder_that_is_replaced_whole_is_seen_as_it_is_now(pc, folder, monkeypatch):
+    monkeypatch.setattr("hutch.core.machine._QUIET_SPELL", -1)
+    run(pc, "echo new > new")
+    folder.rename(folder.with_name("backup"))
+    fill(folder, {"a.txt": "mine\n"})
+    pc.changes()
+    assert run(pc, "ls; cat a.txt") == "a.txt\nnew\nmine\n"
+
+
+def test_a_file_with_a_wild_date_travels_both_ways(start, folder):
+    os.utime(folder / "a.txt", (0, 14e9))
+    pc = start()
+    run(pc, "cat a.txt > new; touch -d 2400-01-01 new")
+    pc.apply()
+    assert (folder / "new").read_text() == "a\n"

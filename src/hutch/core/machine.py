@@ -180,6 +180,10 @@ class Machine:
             with self._lock:
                 self._stop(f"The computer was ended to keep {path} hidden after it was replaced")
                 sandbox = self._current()
+        if self._workspace and self._workspace.is_adrift():
+            with self._lock:
+                self._stop("The computer was ended because its folder was replaced")
+                sandbox = self._current()
         # What a background job did meanwhile is no fault of this call.
         hits = sandbox.limits_hit("")
         self.pending |= {f"earlier {limit}": notice for limit, notice in hits.items()}

@@ -17,9 +17,7 @@ STATUS = Struct("!IqqqQ")
 
 
 def _status(status: os.stat_result) -> bytes:
-    latest = 2**63 - 1
-    changed = max(min(status.st_mtime_ns, latest), -latest)
-    return STATUS.pack(status.st_mode, status.st_size, changed, status.st_ctime_ns, status.st_ino)
+    return STATUS.pack(status.st_mode, status.st_size, tree.mtime_of(status), status.st_ctime_ns, status.st_ino)
 
 
 def _open(path: str, flags: int, user: str) -> int:

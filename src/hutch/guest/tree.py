@@ -117,16 +117,21 @@ def pack(root: str, only: Iterable[str] | None = None, insist: bool = False) -> 
     """Yields the frames of a file or a folder. A link is followed only if it is `root` itself."""
     top = os.stat(root)
     content = () if stat.S_ISDIR(top.st_mode) else chunks(open_regular(root, os.O_RDONLY))
-    yield wire.ENTRY, wire.pack(("", top.st_mode, top.st_mtime_ns, ""))
+    yield wire.ENTRY, wire.pack(("", top.st_mode, mtime_of(top), ""))
     for data in content:
         yield wire.DATA, data
     for path, folder, status in walk(root, only, insist) if stat.S_ISDIR(top.st_mode) else ():
         name, mode = path.rpartition("/")[2], status.st_mode
         target = os.readlink(name, dir_fd=folder) if stat.S_ISLNK(mode) else ""
-        yield wire.ENTRY, wire.pack((path, mode, status.st_mtime_ns, target))
+        yield wire.ENTRY, wire.pack((path, mode, mtime_of(status), target))
         if stat.S_ISREG(mode) and status.st_size:
             for data in chunks(open_regular(name, os.O_RDONLY | os.O_NOFOLLOW, folder)):
                 yield wire.DATA, data
+
+
+def mtime_of(status: os.stat_result) -> int:
+    """In nanoseconds, held within 64 bits, which end in the year 2262."""
+    return max(min(status.st_mtime_ns, 2**63 - 1), -(2**63))
 
 
 class Unpacker:
