@@ -8,6 +8,7 @@ from hutch.errors import StartError
 from tests.backends.containers import left_behind, on_docker, on_each_engine
 from tests.engines import DEFAULT, ENGINES, NO_BASH, NO_PYTHON, PYTHONS, TOO_OLD, engine
 from tests.helpers import make_wheel
+from tests.workspace.folders import commit_all, fill
 
 
 @on_docker
@@ -129,3 +130,10 @@ def test_an_images_own_settings_hold_and_do_not_get_in_the_way(make_computer, do
         assert [change.path for change in pc.changes()] == ["new"]
         with pc.fork() as twin:
             assert twin.shell("whoami; tiny").stdout == "nobody\ntiny ran\n"
+
+
+@on_docker
+def test_an_images_own_user_gets_the_git_folder_of_a_subfolder(make_computer, dockerfile, tmp_path):
+    folder = commit_all(fill(tmp_path / "repository", {".gitignore": "*.log", "d/x": ""}))
+    pc = make_computer(dockerfile=dockerfile(DEFAULT, "USER nobody"), workdir=folder / "d")
+    assert pc.shell("touch new a.log; git status --porcelain").output == "?? d/new\n"

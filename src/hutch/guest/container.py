@@ -41,7 +41,9 @@ def _become(uid: int, gid: int, folder: str) -> None:
     above = [folder[:end] for end in range(1, len(folder)) if folder[end] == "/"]  # a .git may be copied to one
     for path in filter(None, (home, folder, *above)):
         os.makedirs(path, exist_ok=True)
-        if path == folder or os.stat(path).st_dev == os.stat("/").st_dev:  # never a mount of the host's
+        # Never a mount of the host's. Around a folder of the container's own, those are all read-only.
+        is_own = not os.statvfs(path).f_flag & os.ST_RDONLY if folder else os.stat(path).st_dev == os.stat("/").st_dev
+        if is_own:
             os.chown(path, uid, gid)
     os.setgroups([])
     os.setgid(gid)
