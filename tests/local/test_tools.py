@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from hutch import Computer
+from hutch.errors import OptionError
 from tests.helpers import make_wheel
 
 
@@ -95,6 +96,26 @@ def test_git_adds_everything_but_what_is_hidden(home):
         put(f"project/{name}")
     with Computer("project", backend="local") as pc:
         assert pc.shell("git init -q && git add -A && git ls-files").output == "code\n"
+
+
+@pytest.mark.parametrize(("file", "setting"), [(".config/git/ignore", ""), ("ignored", "excludesFile = ~/ignored")])
+def test_git_ignores_what_the_users_git_ignores_everywhere(home, monkeypatch, file, setting):
+    monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
+    put(".gitconfig", f"[core]\n{setting}\n")
+    put(file, "*.swp\r\n.DS_Store")
+    for name in (".DS_Store", ".env", "a.swp", "code"):
+        put(f"project/{name}")
+    with Computer("project", backend="local") as pc:
+        assert pc.shell("git init -q && git add -A && git ls-files").output == "code\n"
+
+
+def test_a_copy_under_a_read_path_is_refused_with_a_fix_that_works(home):
+    put("project/d/x", "x")
+    options = {"workdir": "project/d", "read": ["project"], "backend": "local", "staging": "copy"}
+    with pytest.raises(OptionError, match="mount_at"), Computer(**options) as pc:
+        pc.shell("true")
+    with Computer(**options, mount_at="/app") as pc:
+        assert pc.shell(f"echo y >> x; cat x {home}/project/d/x").output == "xy\nx"
 
 
 def test_the_hosts_packages_and_figures():

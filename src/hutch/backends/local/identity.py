@@ -49,37 +49,49 @@ def _login_name(uid: int) -> str:
 
 
 def git_excludes(workdir: str | None, hidden: Iterable[Path]) -> bytes:
-    """`git add -A` would stop at a hidden file, which it cannot read."""
-    inside = [str(path.relative_to(workdir)) for path in hidden if workdir and path.is_relative_to(workdir)]
-    return os.fsencode("".join("**/" + re.sub(r"[^\w/.]", r"\\\g<0>", path) + "\n" for path in inside))
+    """What the user's git ignores everywhere, and the hidden files, at which `git add -A` would stop."""
+    if not workdir:
+        return b""
+    usual = _content(os.path.expanduser(_git_settings(workdir).get("core.excludesfile", _git_file("ignore"))))
+    inside = [str(path.relative_to(workdir)) for path in hidden if path.is_relative_to(workdir)]
+    return usual + os.fsencode("".join("\n**/" + re.sub(r"[^\w/.]", r"\\\g<0>", path) for path in inside))
 
 
 def git_config(workdir: str | None, excludes: str) -> bytes:
     """The system's git settings, and of the user's own only the name and the address: the rest may hold tokens."""
-    home = os.path.expanduser("~")
-    candidates = (f"{home}/.gitconfig", f"{os.environ.get('XDG_CONFIG_HOME') or home + '/.config'}/git/config")
-    settings = b""
-    for path in (*candidates, os.environ.get("GIT_CONFIG_GLOBAL", "")):
-        with suppress(OSError), open(path, "rb") as file:
-            settings += file.read()
-    identity = dict(_git_identity(workdir if b"includeif" in settings.lower() else None, settings))
-    for key in ("name", "email"):
-        if value := os.environ.get(f"GIT_AUTHOR_{key.upper()}"):
-            identity[key] = value
+    settings, user = _git_settings(workdir), ""
     escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
-    user = "".join(f'{key} = "{value.translate(escapes)}"\n' for key, value in identity.items())
+    for key in ("name", "email"):
+        if value := os.environ.get(f"GIT_AUTHOR_{key.upper()}") or settings.get(f"user.{key}"):
+            user += f'{key} = "{value.translate(escapes)}"\n'
     ours = f"[safe]\ndirectory = *\n[core]\nexcludesFile = {excludes}\n"
     return os.fsencode(f"[include]\npath = /etc/gitconfig\n{ours}[user]\n{user}")
 
 
+def _git_settings(workdir: str | None) -> dict[str, str]:
+    files = (os.path.expanduser("~/.gitconfig"), _git_file("config"), os.environ.get("GIT_CONFIG_GLOBAL", ""))
+    text = b"".join(map(_content, files))
+    return _ask_git(workdir if b"includeif" in text.lower() else None, text) if text else {}
+
+
 @functools.lru_cache(maxsize=32)
-def _git_identity(workdir: str | None, settings: bytes) -> dict[str, str]:
-    command = ["git", "config", "--global", "--includes", "--null", "--get-regexp", r"^user\.(name|email)$"]
+def _ask_git(workdir: str | None, text: bytes) -> dict[str, str]:
+    """The `text` of the settings is here so that git is asked again when they change."""
+    keys = r"^(user\.(name|email)|core\.excludesfile)$"
+    command = ["git", "config", "--global", "--includes", "--null", "--get-regexp", keys]
     try:
-        listing = (
-            subprocess.run(command, cwd=workdir or "/", capture_output=True, timeout=5).stdout if settings else b""
-        )
+        listing = subprocess.run(command, cwd=workdir or "/", capture_output=True, timeout=5).stdout
     except (OSError, subprocess.TimeoutExpired):
         return {}
-    entries = (entry.removeprefix("user.").partition("\n") for entry in os.fsdecode(listing).split("\0") if entry)
+    entries = (entry.partition("\n") for entry in os.fsdecode(listing).split("\0") if entry)
     return {key: value for key, _, value in entries}
+
+
+def _git_file(name: str) -> str:
+    return f"{os.environ.get('XDG_CONFIG_HOME') or os.path.expanduser('~/.config')}/git/{name}"
+
+
+def _content(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb") as file:
+        return file.read()
+    return b""

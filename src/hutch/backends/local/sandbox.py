@@ -226,6 +226,13 @@ def _layout(plan: Plan, user: identity.User, packages: Path | None) -> Layout:
         shown |= {resolver} - {"/etc/resolv.conf"}
     if options.mount_at and options.mount_at != workdir and any(within(path, folder) for path in shown):
         raise OptionError(f"mount_at cannot be {folder}: it would cover tools or read paths that the sandbox needs.")
+    if workdir and not (options.live or plan.overlays):
+        shown -= {path for path in sources.paths if within(folder, path)} - set(map(str, options.read))
+        if above := [path for path in shown if within(folder, path)]:
+            raise OptionError(
+                f"The folder is staged by copy, which has no place under the read-only {above[0]}. "
+                "Read only the paths beside the folder, or put the copy elsewhere with mount_at."
+            )
 
     def read_only(source: str, target: str) -> Mount:
         # Root's private files stay closed, unless what was named is itself private: then it was meant to be read.
