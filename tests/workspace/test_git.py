@@ -1,4 +1,6 @@
 import random
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -71,6 +73,13 @@ def test_a_subfolder_follows_the_ignore_rules_above_it(start, folder, read):
     commit_all(fill(folder, {".gitignore": "*.log\r\n", "d/.gitignore": "out/\n", "d/e/kept": ""}))
     pc = start(workdir=folder / "d/e", read=[folder / ".gitignore"] * read)
     assert run(pc, "mkdir out; touch out/a a.log new; git add -A; git status --porcelain") == "A  d/e/new\n"
+
+
+def test_git_works_from_a_subfolder_outside_the_home_and_temporary_folders(start, cache):
+    with tempfile.TemporaryDirectory(dir=cache.mkdir("elsewhere")) as top:
+        commit_all(fill(Path(top), {".gitignore": "*.log", "a": "", "d/x": ""}))
+        with start(workdir=f"{top}/d") as pc:
+            assert run(pc, f"echo 1 > x; touch a.log; {SANDBOX_GIT} stash -q; git status --porcelain") == ""
 
 
 def test_a_switch_of_branch_in_a_subfolder_deletes_nothing_outside_it_later(start, folder):

@@ -254,4 +254,14 @@ def _layout(plan: Plan, user: identity.User, packages: Path | None) -> Layout:
     sockets = bound_sockets() if options.live or options.read else ()  # an overlay carries no connection
     mounts += masks(mounts, {*map(str, plan.hidden), *tools.hidden, *sources.hidden, *sockets})
     scratch = ["/tmp", "/var/tmp", home(), folder, python.VENV, os.path.dirname(_GIT_CONFIG), *plan.folders]
+    if options.workdir and not options.live:
+        scratch += _places_for_git(options.workdir, folder)
     return Layout(mounts, links, scratch)
+
+
+def _places_for_git(workdir: Path, folder: str) -> list[str]:
+    """An outer git folder may be copied in, and `git stash` in a subfolder writes to the work tree around it."""
+    from hutch.workspace import layout
+
+    staged = layout.Layout.of(workdir, at_own_path=folder == str(workdir))
+    return [str(staged.root / path) for path in (staged.git, *staged.above)] if staged.git else []
