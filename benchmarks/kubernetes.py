@@ -13,7 +13,7 @@ from benchmarks.harness import Row, side_by_side, table
 from hutch import Computer, Pool
 from hutch.backends.container import DEFAULT_IMAGE
 
-_STARTS = 3
+_STARTS = 7
 
 
 def kubectl(*arguments: str) -> str:

@@ -80,6 +80,13 @@ def test_pip_shares_packages_with_the_interpreter(pc, tmp_path):
         import tiny  # noqa: F401
 
 
+@pytest.mark.isolated
+def test_an_editable_install_reaches_the_running_interpreter(pc):
+    folder = pc.python("import os, sys; print([p for p in sys.path if 'site-p' in p and os.access(p, os.W_OK)][0])")
+    assert pc.shell(f"mkdir src; echo VALUE=7 > src/tiny.py; echo $PWD/src > {folder.stdout.strip()}/tiny.pth").ok
+    assert pc.python("import tiny; tiny.VALUE").value == "7"
+
+
 def test_tracebacks_show_the_users_lines_and_none_of_ours(pc):
     pc.python("def divide(n):\n    return n / 0")
     for call in ('print("a"); divide(1)', 'import asyncio; print("a"); await asyncio.sleep(0); divide(1)'):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import _ast
 import sys
 
-from . import displays
+from . import displays, imports
 from .hooks import after_import
 
 TYPE_CHECKING = False
@@ -50,7 +50,7 @@ class Notebook:
         # A cell that defines no function can appear in no later traceback.
         self._forgettable = "" if "def" in source or "lambda" in source or "class" in source else name
         if "import" in source:
-            _forget_folder_listings()
+            imports.refresh()
 
         statements, expression = self._split(source, name, lines)
         if (statements.co_flags | expression.co_flags) & _CO_COROUTINE:
@@ -120,15 +120,6 @@ class Notebook:
 def _fork_by_default(context: ModuleType) -> None:
     """Only a fork has the cells' functions. `set_start_method` works once, so that is left for the user's code."""
     context._default_context._default_context = context._concrete_contexts["fork"]
-
-
-def _forget_folder_listings() -> None:
-    """Lets a cell import what was installed or written a moment ago."""
-    for path, finder in list(sys.path_importer_cache.items()):
-        if finder is None:
-            del sys.path_importer_cache[path]
-        elif hasattr(finder, "_path_mtime") and hasattr(finder, "invalidate_caches"):
-            finder.invalidate_caches()
 
 
 def report(error: BaseException, stderr: TextIO) -> int:

@@ -7,10 +7,11 @@ import fcntl
 import io
 import marshal
 import os
+import site
 import sys
 import time
 
-from . import cells, displays, tree, wire
+from . import cells, displays, imports, tree, wire
 from .processes import MARKER
 
 TYPE_CHECKING = False
@@ -211,14 +212,13 @@ def _open_as(fd: int, path: str, flags: int) -> None:
 
 def serve(python: str) -> NoReturn:
     """Finishes the start-up that `-S` put off, as the interpreter at `python` would have done it, and runs cells."""
-    import site
-
     worker = Worker()
     os.dup2(worker._null, 0)
     if python != sys.executable:
         sys.executable = python
         sys.prefix = sys.exec_prefix = os.path.dirname(os.path.dirname(python))
     site.main()
+    imports.note_path_files()
     sys.path.insert(0, "")
     sys.argv = [""]
     displays.install()
