@@ -14,7 +14,12 @@ def staging():
 
 @pytest.fixture
 def start(make_computer, folder, staging):  # noqa: F811
-    return lambda **options: make_computer(**{"workdir": folder, "staging": staging, **options})
+    def start(**options):
+        if options.get("read"):
+            pytest.skip("a pod cannot mount a read path")
+        return make_computer(**{"workdir": folder, "staging": staging, **options})
+
+    return start
 
 
 def pytest_collection_modifyitems(items):
