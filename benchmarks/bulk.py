@@ -98,7 +98,7 @@ def rows() -> Iterator[Row]:
             partial(pc.shell, FLOOD),
             partial(pc.shell, FLOOD, on_bytes=lambda *_: None),
             plain_pipe,
-            rounds=2,
+            rounds=9,
             repeats=1,
         )
         yield Row("1 GB of output", kept, "a plain pipe", theirs, 1 / 3)
