@@ -177,13 +177,9 @@ class Machine:
         """Deals with what has happened to the sandbox since the last call."""
         sandbox = self._current()
         if path := self._hiding.uncovered(sandbox):
-            with self._lock:
-                self._stop(f"The computer was ended to keep {path} hidden after it was replaced")
-                sandbox = self._current()
+            sandbox = self._restart(f"The computer was ended to keep {path} hidden after it was replaced")
         if self._workspace and self._workspace.is_adrift():
-            with self._lock:
-                self._stop("The computer was ended because its folder was replaced")
-                sandbox = self._current()
+            sandbox = self._restart("The computer was ended because its folder was replaced")
         # What a background job did meanwhile is no fault of this call.
         hits = sandbox.limits_hit("")
         self.pending |= {f"earlier {limit}": notice for limit, notice in hits.items()}
@@ -192,6 +188,11 @@ class Machine:
         if not self.running:  # a container's stream ends a moment after the container, and that look waited for it
             self.start()
         return self._current()
+
+    def _restart(self, reason: str) -> Sandbox:
+        with self._lock:
+            self._stop(reason)
+            return self._current()
 
     def _after_call(self) -> None:
         if workspace := self._workspace:
